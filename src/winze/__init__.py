@@ -1,0 +1,3 @@
+"""Fuzz native Linux programs as they are."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The search: corpus, mutation, solving, scheduling, and the campaign that stores its finds."""

@@ -1,0 +1,1 @@
+"""The rewriter: from a code map to code with probes in it."""

@@ -1,0 +1,1 @@
+"""Targets and batches: rewind, fork, confinement and the C runtime."""
