@@ -1,0 +1,1 @@
+"""Run winze beside AFL++ and libFuzzer, and print what was measured as Markdown."""

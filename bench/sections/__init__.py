@@ -1,0 +1,1 @@
+"""One module for each section: `measure` runs it and returns its Markdown."""
