@@ -1,4 +1,4 @@
-"""Finding, measuring and killing the processes of one target.
+"""Finding and killing the processes of one target.
 
 Not every kernel lists a process's children, so a search goes through all of /proc. That is cheap because
 a confined target cannot leave its process group, and asking for a group takes one system call.
@@ -10,8 +10,6 @@ import signal
 import time
 from collections.abc import Collection
 from typing import NamedTuple
-
-_PAGE = os.sysconf("SC_PAGE_SIZE")
 
 # A killed process can be stuck in the kernel, on a dead network mount for instance.
 _PATIENCE_SECONDS = 5.0
@@ -51,20 +49,6 @@ def group_of(task: int) -> int | None:
         return os.getpgid(task)
     except (ProcessLookupError, PermissionError):
         return None
-
-
-def resident_bytes(pid: int) -> int:
-    fields = read_proc(pid, "statm").split()
-    return int(fields[1]) * _PAGE if fields else 0
-
-
-def proportional_bytes(pid: int) -> int:
-    """Resident memory, with each shared page divided among its users. It walks the page tables: slow."""
-    own = status(pid)
-    if own is None or read_proc(pid, "statm") == read_proc(own.parent, "statm"):
-        return 0  # after vfork, and in a leak checker's tracer, both have the very same address space
-    after_label = read_proc(pid, "smaps_rollup").partition(b"\nPss:")[2]
-    return int(after_label.split()[0]) * 1024 if after_label else resident_bytes(pid)
 
 
 def send(pid: int, number: signal.Signals) -> None:

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Literal, Self
 
 from winze.run.confine import landlock
-from winze.run.confine.family import Family, UnconfinedFamily, proportional_bytes, resident_bytes
+from winze.run.confine.attributes import AttributeChanger
+from winze.run.confine.family import Family, UnconfinedFamily
 from winze.run.confine.launch import Confinement, Launch
 from winze.run.confine.limits import MB, Limits
-from winze.run.confine.scratch import holds_at_least
 from winze.run.confine.supervisor import Supervisor
 from winze.run.confine.syscalls import compile_filter
+from winze.run.confine.usage import Meter
 
 
 class ConfinedProcess:
-    """The target's forks, new threads and signals are granted only during `wait_readable`."""
+    """The target's forks, new threads, signals and chmods are answered only during `wait_readable`."""
 
     def __init__(
         self,
@@ -31,22 +32,22 @@ class ConfinedProcess:
         landlock_abi: int | None = None,
     ) -> None:
         """`fds` maps the target's descriptors to ours. `landlock_abi` hides a newer kernel's features."""
+        writable = (scratch, *limits.allow_write)
+        max_file_bytes = limits.scratch_mb * MB
         confinement = None
         if limits.confined:
             abi = landlock.kernel_abi()
             call_filter = compile_filter()
-            ruleset = landlock.make_ruleset((scratch, *limits.allow_write), min(abi, landlock_abi or abi))
+            ruleset = landlock.make_ruleset(writable, min(abi, landlock_abi or abi))
             confinement = Confinement(ruleset, call_filter)
         try:
-            self.pid, listener = Launch(
-                executable, argv, env, fds, limits.scratch_mb * MB, confinement
-            ).start()
+            self.pid, listener = Launch(executable, argv, env, fds, max_file_bytes, confinement).start()
         finally:
             if confinement:
                 os.close(confinement.ruleset)
 
-        self._scratch = scratch
-        self._limits = limits
+        self._meter = Meter(scratch, limits, fds.values())
+        self._max_processes = limits.processes
         self._status: int | None = None
         self._poll = select.poll()
         self._polled_fd: int | None = None
@@ -54,7 +55,10 @@ class ConfinedProcess:
         self._family: Family
         if confinement and listener is not None:
             self._family = Family(self.pid)
-            self._supervisor = Supervisor(listener, call_filter.supervised, self._family, limits.processes)
+            changer = AttributeChanger(writable, max_file_bytes)
+            self._supervisor = Supervisor(
+                listener, call_filter.supervised, self._family, limits.processes, changer
+            )
             self._poll.register(listener, select.POLLIN)
         else:
             self._family = UnconfinedFamily(self.pid)
@@ -96,14 +100,8 @@ class ConfinedProcess:
     def exceeded(self) -> Literal["memory", "scratch"] | None:
         members = self._supervisor.members() if self._supervisor else self._family.search()
         if isinstance(self._family, UnconfinedFamily):
-            self._family.kill_youngest(spare=self._limits.processes)
-        cap = self._limits.memory_mb * MB
-        # The cheap sum counts a page shared after fork once for each process, so it can only acquit.
-        if cap and sum(map(resident_bytes, members)) > cap and sum(map(proportional_bytes, members)) > cap:
-            return "memory"
-        if self._limits.scratch_mb and holds_at_least(self._scratch, self._limits.scratch_mb * MB):
-            return "scratch"
-        return None
+            self._family.kill_youngest(spare=self._max_processes)
+        return self._meter.exceeded(members)
 
     def kill_descendants(self, keep: Collection[int] = ()) -> None:
         """Kill every process but the first and those in `keep`, and wait until they have ended."""

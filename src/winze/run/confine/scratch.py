@@ -1,7 +1,6 @@
 """The one folder in which a target may write."""
 
 import contextlib
-import errno
 import fcntl
 import os
 import secrets
@@ -16,8 +15,6 @@ _PREFIX = "winze-"
 # It lies beside the target's folder, out of its reach. It proves that winze made both, and holds the lock.
 _MARKER = "winze-scratch.lock"
 _FILES = "scratch"
-# Empty files cost the machine something too, and charging for them bounds the time of a measurement.
-_MIN_ENTRY_BYTES = 4096
 
 
 class Scratch:
@@ -58,25 +55,6 @@ class Scratch:
 def scratch_home() -> Path:
     memory = Path("/dev/shm")
     return memory if os.access(memory, os.W_OK | os.X_OK) else Path(tempfile.gettempdir())
-
-
-def holds_at_least(folder: Path, limit: int) -> bool:
-    """Whether the files beneath `folder`, which may be changing, take `limit` bytes or more."""
-    used = 0
-    pending = [os.fspath(folder)]
-    while pending and used < limit:
-        try:
-            with os.scandir(pending.pop()) as entries:
-                for entry in entries:
-                    used += max(entry.stat(follow_symlinks=False).st_blocks * 512, _MIN_ENTRY_BYTES)
-                    if used >= limit:
-                        break
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
-        except OSError as error:
-            if error.errno == errno.ENAMETOOLONG:
-                return True  # nested too deep to measure
-    return used >= limit
 
 
 def _sweep(home: Path) -> None:

@@ -1,9 +1,10 @@
-"""Answers to the system calls that a filter cannot judge alone: new tasks, and calls aimed at a task.
+"""Answers to the system calls that a filter cannot judge alone.
 
-Every answer rests on register arguments, which the target cannot change while it waits.
+A call may proceed only on the strength of register arguments, which the target cannot change while it waits.
 """
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import os
@@ -11,6 +12,7 @@ import resource
 import struct
 from collections.abc import Sequence
 
+from winze.run.confine import attributes
 from winze.run.confine.family import Family, group_of, status
 from winze.run.confine.limits import MAX_THREADS
 from winze.run.confine.syscalls import CREATE_TASK, SET_LIMIT
@@ -19,14 +21,13 @@ _RECEIVE = 0xC0502100
 _SEND = 0xC0182101
 _SET_FLAGS = 0x40082104
 _WAKE_ON_THIS_CORE = 1
-# The question's id, the asking thread, the call, and the lower halves of its first two arguments.
-_QUESTION = struct.Struct("<QI4xi12xi4xi4x32x")
+_QUESTION = struct.Struct("=QI4xi12x6q")  # its id, the asking thread, the call, the arguments
 _BLANK_QUESTION = bytes(_QUESTION.size)
-_ANSWER = struct.Struct("<Q8xiI")
+_ANSWER = struct.Struct("=Q8xiI")
 
 # A verdict is one of these two or an errno.
 _PROCEED = -1
-_PRETEND = 0
+_SUCCEED = 0  # without the kernel making the call
 
 _CLONE_THREAD = 0x10000
 _CLONE_PARENT = 0x8000  # would make a child of winze's, which nobody reaps
@@ -34,11 +35,19 @@ _CLONE_NAMESPACES = 0x7E020000
 
 
 class Supervisor:
-    def __init__(self, listener: int, calls: dict[int, str], family: Family, max_processes: int) -> None:
+    def __init__(
+        self,
+        listener: int,
+        calls: dict[int, str],
+        family: Family,
+        max_processes: int,
+        changer: attributes.AttributeChanger,
+    ) -> None:
         self.listener = listener
         self.forks_by_children = 0
         self._calls = calls
         self._family = family
+        self._changer = changer
         self._max_processes = max_processes
         # Exits go unseen, so these only fall. Counting again at zero keeps most forks free of a search.
         self._spare_processes = max_processes - 1
@@ -69,14 +78,16 @@ class Supervisor:
         return family.members
 
     def _judge(self, task: int, call: str, arguments: Sequence[int]) -> int:
-        first, second = arguments
         if call in CREATE_TASK:
-            return self._judge_new_task(task, first if call == "clone" else 0)
+            return self._judge_new_task(task, arguments[0] if call == "clone" else 0)
+        if call in attributes.CALLS:
+            return self._changer.perform(task, call, arguments)
+        first, second = (ctypes.c_int(argument).value for argument in arguments[:2])
         if call in SET_LIMIT:
             subject, limit = (0, first) if call == "setrlimit" else (first, second)
             verdict = self._judge_subject(subject)
             # Sanitizers lower the core limit to 0, at which the kernel would start a core handler again.
-            return _PRETEND if verdict == _PROCEED and limit == resource.RLIMIT_CORE else verdict
+            return _SUCCEED if verdict == _PROCEED and limit == resource.RLIMIT_CORE else verdict
         if call == "setpriority":
             return self._judge_subject(second) if first == os.PRIO_PROCESS else errno.EPERM
         if call == "kill" and first == -self._family.leader:

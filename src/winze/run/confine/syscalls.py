@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from winze.errors import MachineError
-from winze.run.confine import libc
+from winze.run.confine import attributes, libc
 
 _MEMORY = """
     brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall mseal
@@ -68,11 +68,12 @@ _ALLOWED = (
 ).split()
 
 # Ordinary calls, for which "not permitted" tells the user more than "not implemented".
-_REFUSED = """
-    socket connect bind listen accept accept4 setsid setpgid unshare setns mount chroot
-    truncate chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat
-    setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
-""".split()  # noqa: SIM905
+_REFUSED = (
+    *("socket", "connect", "bind", "listen", "accept", "accept4"),
+    *("setsid", "setpgid", "unshare", "setns", "mount", "chroot", "utime", "utimes", "futimesat"),
+)
+# Programs that copy attributes carry on quietly where the file system has none.
+_UNSUPPORTED = ("setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr")
 
 CREATE_TASK = ("clone", "fork", "vfork")
 SET_LIMIT = ("setrlimit", "prlimit64")
@@ -161,8 +162,10 @@ def _rules() -> Iterator[tuple[int, str, *tuple[object, ...]]]:
         yield ALLOW, name
     for name in _REFUSED:
         yield refuse, name
+    for name in _UNSUPPORTED:
+        yield ERRNO(errno.EOPNOTSUPP), name
 
-    for name in (*CREATE_TASK, "setrlimit", "setpriority"):
+    for name in (*CREATE_TASK, *attributes.CALLS, "setrlimit", "setpriority"):
         yield NOTIFY, name
     for name in AIMED_AT_A_TASK:
         yield ALLOW, name, Arg(0, EQ, 0)
