@@ -1,0 +1,110 @@
+"""Derive a code map from an ELF file, with or without symbols."""
+
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from winze.binary import unwind
+from winze.binary.codemap import CodeMap
+from winze.binary.elf import Elf
+from winze.binary.instructions import Flow, Indexes, Instructions, Mask, previous
+from winze.binary.jump_tables import find_jump_tables
+from winze.binary.x86_64.decode import decode
+
+
+def analyse(path: Path) -> CodeMap:
+    elf = Elf(path)
+    frames = unwind.frames(elf.read, elf.unwind_index) if elf.unwind_index else []
+    declared = [(frame.start, frame.end) for frame in frames]
+    declared += [(symbol.address, symbol.address + symbol.size) for symbol in elf.functions]
+    ranges = _split(elf.code_ranges, declared)
+    code = decode(elf, ranges)
+    if not len(code):
+        nothing = np.zeros(0, np.int64)
+        return CodeMap(code, nothing, {}, {}, nothing, nothing, nothing, nothing, {})
+
+    taken = np.concatenate([code.reference, code.constant, np.array(elf.stored_addresses, np.int64)])
+    named = [elf.entry, *(symbol.address for symbol in elf.functions)]
+    pointed_at = _rows(code, np.append(taken[taken != 0], named))
+    undeclared = ~_within(code, declared)
+    starts = _function_starts(code, ranges, undeclared, pointed_at)
+    pads = _rows(code, np.array([pad for frame in frames for pad in frame.landing_pads], np.int64))
+    jumps, targets, sizes = find_jump_tables(elf, code, starts)
+    unsafe = _unsafe_functions(elf, code, starts, undeclared)
+    return CodeMap(code, starts, _names(elf, code), unsafe, pointed_at, pads, jumps, targets, sizes)
+
+
+def _split(code_ranges: list[tuple[int, int]], declared: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Cut the code wherever a function is declared to start or end, so that decoding restarts there."""
+    cuts = np.unique(np.array(declared, np.int64))
+    ranges: list[tuple[int, int]] = []
+    for start, end in code_ranges:
+        ranges += pairwise([start, *cuts[(cuts > start) & (cuts < end)].tolist(), end])
+    return ranges
+
+
+def _rows(code: Instructions, addresses: Indexes) -> Indexes:
+    rows = code.at(np.unique(addresses))
+    return rows[rows >= 0]
+
+
+def _within(code: Instructions, ranges: list[tuple[int, int]]) -> Mask:
+    bounds = np.searchsorted(code.address, np.array(ranges, np.int64).reshape(-1, 2))
+    opened, closed = (np.bincount(side, minlength=len(code) + 1) for side in bounds.T)
+    return np.cumsum(opened - closed)[:-1] > 0
+
+
+def _function_starts(
+    code: Instructions, ranges: list[tuple[int, int]], undeclared: Mask, pointed_at: Indexes
+) -> Indexes:
+    """Declared starts and, where nothing is declared, whatever is called or pointed at."""
+    padding = code.flows(Flow.PADDING)
+    range_start = code.mask(code.at([start for start, _ in ranges]))
+    # Padding between functions stays with the one before it.
+    first_real = ~padding & (
+        previous(~padding) < np.where(range_start, np.arange(len(code)), previous(range_start))
+    )
+    called = code.mask(code.target_row[code.flows(Flow.CALL)])
+    entered = called | (code.mask(pointed_at) & ~code.fallen_into)
+    starts = np.where(undeclared, first_real | entered, range_start)
+    starts[0] = True
+    return np.flatnonzero(starts)
+
+
+def _unsafe_functions(elf: Elf, code: Instructions, starts: Indexes, undeclared: Mask) -> dict[int, str]:
+    function_of = np.cumsum(code.mask(starts)) - 1
+    last_real = previous(np.append(~code.flows(Flow.PADDING), False))[np.append(starts[1:], len(code))]
+    open_ended = code.mask(last_real) & code.flows(Flow.NEXT, Flow.SYSTEM_CALL)
+    stray = (code.target != 0) & (code.target_row < 0)
+    reasons = {
+        "it has no unwind entry and does not end like code": undeclared & open_ended,
+        "it reads its own address through a call": code.flows(Flow.CALL)
+        & (code.target == code.end)
+        & ~code.mask(last_real),
+        "it jumps into the middle of an instruction": stray & ~code.flows(Flow.CALL),
+        "it holds data, or an instruction that cannot be moved": code.flows(Flow.UNSUPPORTED),
+        "the loader changes its code": np.full(len(code), elf.has_text_relocations),
+        "it is a linker stub": _within(code, elf.stub_ranges),
+    }
+    return {
+        function: reason
+        for reason, rows in reasons.items()
+        for function in np.unique(function_of[rows]).tolist()
+    }
+
+
+def _names(elf: Elf, code: Instructions) -> dict[int, list[str]]:
+    names: defaultdict[int, list[str]] = defaultdict(list)
+    for address, name in dict.fromkeys((symbol.address, symbol.name) for symbol in elf.functions):
+        names[address].append(name)
+    for slot, name in elf.slot_names.items():
+        names[slot].append(name)
+    stubs = np.flatnonzero(_within(code, elf.stub_ranges) & code.flows(Flow.INDIRECT_JUMP))
+    for row in stubs.tolist():
+        if name := elf.slot_names.get(int(code.reference[row]), ""):
+            # A stub may open with a landing instruction for indirect branch tracking.
+            names[int(code.address[row - code.fallen_into[row]])].append(name)
+            names[int(code.address[row])].append(name)
+    return dict(names)

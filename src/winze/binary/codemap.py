@@ -1,0 +1,90 @@
+"""The code map: functions, blocks, branches, jump tables and calls of one ELF file."""
+
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from winze import cache
+from winze.binary.instructions import FlagUse, Flow, Indexes, Instructions, Mask, previous
+
+
+@dataclass(frozen=True)
+class CodeMap:
+    """Places are rows of `instructions`. Functions are consecutive runs of rows, and cover them all."""
+
+    instructions: Instructions
+    function_starts: Indexes
+    names: dict[int, list[str]]  # by address; also the names of linker stubs and import slots
+    unsafe: dict[int, str]  # the reason, for each function that cannot be moved
+    pointed_at: Indexes  # instructions that a symbol names, or whose address is taken
+    landing_pads: Indexes  # where exceptions resume
+    table_jumps: Indexes  # with table_targets: one pair for each distinct way through a jump table
+    table_targets: Indexes
+    table_sizes: dict[int, int]  # the number of entries, by jump
+
+    @cached_property
+    def function_of(self) -> Indexes:
+        return np.cumsum(self.instructions.mask(self.function_starts)) - 1
+
+    @cached_property
+    def function_ends(self) -> Indexes:
+        return np.append(self.function_starts[1:], len(self.instructions))
+
+    def function_names(self, function: int) -> list[str]:
+        return self.names.get(int(self.instructions.address[self.function_starts[function]]), [])
+
+    def functions_with(self, rows: Indexes | Mask) -> Mask:
+        return np.bincount(self.function_of[rows], minlength=len(self.function_starts)) > 0
+
+    def calls_to(self, names: set[str]) -> Indexes:
+        """Calls and tail calls to functions of these names, in this module or another."""
+        addresses = [address for address, known in self.names.items() if not names.isdisjoint(known)]
+        code = self.instructions
+        through_slot = code.flows(Flow.INDIRECT_CALL, Flow.INDIRECT_JUMP) & np.isin(code.reference, addresses)
+        direct = code.flows(Flow.CALL, Flow.JUMP) & np.isin(code.target, addresses)
+        return np.flatnonzero(direct | through_slot)
+
+    @cached_property
+    def jumped_to(self) -> Mask:
+        """Instructions that control may reach other than from the one before."""
+        ways = [self.instructions.target_row, self.pointed_at, self.landing_pads, self.table_targets]
+        return self.instructions.mask(np.concatenate([self.function_starts, self.orphans, *ways]))
+
+    @cached_property
+    def orphans(self) -> Indexes:
+        """Code that no direct flow reaches: if it runs, an indirect jump leads there."""
+        code = self.instructions
+        known = code.mask(np.concatenate([self.function_starts, code.target_row, self.landing_pads]))
+        after_known_padding = np.append(False, (known & code.flows(Flow.PADDING))[:-1])
+        unreached = ~(known | after_known_padding | code.fallen_into | code.flows(Flow.PADDING))
+        return np.flatnonzero(unreached)
+
+    @cached_property
+    def block_starts(self) -> Indexes:
+        code = self.instructions
+        after_branch = np.append(False, code.flows(Flow.BRANCH)[:-1])
+        return np.flatnonzero(self.jumped_to | after_branch)
+
+    @cached_property
+    def conditions(self) -> tuple[Indexes, Indexes]:
+        """Each instruction that reads the flags, and the one in straight-line code that set them."""
+        code = self.instructions
+        readers = np.flatnonzero(code.uses(FlagUse.READS))
+        setters = previous(code.uses(FlagUse.WRITES))[readers]
+        barriers = previous(~code.flows(Flow.NEXT, Flow.PADDING, Flow.BRANCH))[readers]
+        found = setters > barriers
+        return readers[found], setters[found]
+
+
+def code_map(path: Path) -> CodeMap:
+    def fill(folder: Path) -> None:
+        from winze.binary.analysis import analyse  # its libraries are slow to import
+
+        (folder / "map.pickle").write_bytes(pickle.dumps(analyse(path)))
+
+    folder = cache.entry(f"{cache.content_key(path)}-map", fill)
+    loaded: CodeMap = pickle.loads((folder / "map.pickle").read_bytes())
+    return loaded

@@ -1,0 +1,1 @@
+"""x86-64: decoding, and the machine code of probes."""

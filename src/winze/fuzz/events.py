@@ -1,0 +1,115 @@
+"""What the owner of a campaign and its workers tell each other."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Literal
+
+from winze.errors import WinzeError
+from winze.run.target import Target
+
+Folder = Literal["queue", "crashes", "hangs"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The `--until` conditions that one input can meet."""
+
+    crash: bool = False
+    exit_status: int | None = None
+
+
+@dataclass(frozen=True)
+class Seed:
+    name: str
+    data: bytes
+    stored_in: Folder | None = None  # set when the campaign already holds it
+
+
+@dataclass(frozen=True)
+class Task:
+    """One worker's orders."""
+
+    target: Target
+    seeds: list[Seed]
+    number: int  # worker 0 alone reports the seeds
+    workers: int
+    random_seed: int
+    max_runs: int | None
+    goal: Goal = Goal()
+    tokens: list[bytes] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Preparing:
+    """A slow step before the first run."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Running:
+    """Sent once the target has started, and again if its mode changes."""
+
+    mode: str
+    reason: str  # why it cannot be rewound, or empty
+    total_edges: int
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know, but that does not stop the search."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Find:
+    """An input that a fresh process has confirmed."""
+
+    folder: Folder
+    data: bytes
+    operation: str  # seed, havoc or solve
+    parent: bytes | None  # the `digest` of the input that it grew from
+    seed: int | None  # its index among the task's seeds, if it is one
+    runs: int  # this worker's, so far
+    exit_status: int | None
+    signal: int | None
+    message: str  # the program's own words, not yet escaped for any terminal
+    features: frozenset[int]  # those new to the worker; numbered alike by all workers, apart for each folder
+    edges: frozenset[int]  # the same for edges
+    meets_goal: bool
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Constants that solved a compare. The owner passes them on to the other workers."""
+
+    tokens: list[bytes]
+
+
+@dataclass(frozen=True)
+class Progress:
+    runs: int  # this worker's, so far
+    entry: int  # the index in its corpus of the input that it is working on
+    favoured: int
+    unvisited: int
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A worker's last event. A `Progress` comes just before it."""
+
+    error: WinzeError | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    """From the owner."""
+
+
+Report = Preparing | Running | Notice | Find | Tokens | Progress | Finished
+Order = Find | Tokens | Stop
+
+
+def digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16).digest()

@@ -1,0 +1,52 @@
+"""Which code gets probes: the program and its libraries, but not libc or a sanitizer's runtime."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from winze.binary.codemap import CodeMap
+from winze.binary.instructions import Flow, Mask
+
+_SYSTEM_LIBRARY = re.compile(
+    r"(ld-linux.*|ld|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|nss_\w+|gcc_s|unwind"
+    r"|(a|hwa|l|t|ub)san|clang_rt\..*))(-[\d.]+)?\.so[\d.]*"
+)
+_RUNTIMES = "asan|hwasan|lsan|msan|tsan|ubsan|sanitizer|sancov|interception"
+# Instrumented functions have these in their names, but never at the start.
+_RUNTIME_FUNCTION = re.compile(
+    rf"_*({_RUNTIMES}|interceptor)_|_Z+N[KL]?\d+(__({_RUNTIMES})|fuzzer)[\dL]|_Unwind_|__afl_"
+)
+_HARNESS_PREFIX = "LLVMFuzzer"
+
+
+def is_system_library(path: Path) -> bool:
+    return _SYSTEM_LIBRARY.fullmatch(path.name) is not None
+
+
+def probed_functions(code_map: CodeMap) -> Mask:
+    """The functions that are the target's own and can be moved."""
+    probed = ~_linked_runtime(code_map)
+    probed[list(code_map.unsafe)] = False
+    return probed
+
+
+def _linked_runtime(code_map: CodeMap) -> Mask:
+    """A statically linked runtime: functions with its names, and helpers that only they call."""
+    count = len(code_map.function_starts)
+    names = [code_map.function_names(function) for function in range(count)]
+    runtime = np.array([any(map(_RUNTIME_FUNCTION.match, known)) for known in names], bool)
+    if not runtime.any():
+        return runtime
+    code = code_map.instructions
+    calls = np.flatnonzero(code.flows(Flow.CALL, Flow.JUMP) & (code.target_row >= 0))
+    callers, callees = code_map.function_of[calls], code_map.function_of[code.target_row[calls]]
+    callers, callees = callers[callers != callees], callees[callers != callees]
+    harness = np.array([any(name.startswith(_HARNESS_PREFIX) for name in known) for known in names], bool)
+    helper_like = (np.bincount(callees, minlength=count) > 0) & ~harness
+    while True:
+        called_from_outside = np.bincount(callees[~runtime[callers]], minlength=count) > 0
+        helpers = helper_like & ~called_from_outside & ~runtime
+        if not helpers.any():
+            return runtime
+        runtime |= helpers

@@ -1,0 +1,74 @@
+"""The compares that get a probe: instructions that set a condition's flags, and calls that compare."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from winze.binary.codemap import CodeMap
+from winze.binary.instructions import FlagUse, Flow, Indexes, Mask, following, previous
+from winze.binary.template import Compare, CompareProbe
+from winze.binary.x86_64 import probe_code
+from winze.probes.counters import Counters
+from winze.probes.plan import SITE
+
+_TWO_BUFFERS = (0, 1, 2)
+_COMPARING_CALLS = [
+    (Compare.STRINGS, _TWO_BUFFERS, "strcmp strcasecmp strcoll strstr strcasestr strverscmp"),
+    (Compare.BOUNDED_STRINGS, _TWO_BUFFERS, "strncmp strncasecmp"),
+    (Compare.MEMORY, _TWO_BUFFERS, "memcmp bcmp __memcmpeq"),
+    (Compare.MEMORY, (0, 2, 3), "memmem"),
+]
+
+
+@dataclass(frozen=True)
+class Sites:
+    rows: Indexes
+    probes: list[CompareProbe]
+    table: np.ndarray  # of SITE
+    site_of_counter: Indexes  # the compare that decides each counter's edge, or -1
+
+
+def find_sites(
+    code_map: CodeMap, moved: Mask, counters: Counters, code_at: Callable[[Indexes], list[bytes]]
+) -> Sites:
+    code = code_map.instructions
+    readers, setters = code_map.conditions
+    candidates = np.unique(setters[moved[setters]])
+    found = zip(candidates.tolist(), map(probe_code.compare_probe, code_at(candidates)), strict=True)
+    probes = {row: probe for row, probe in found if probe}
+    instruction_sites = len(probes)
+    for kind, arguments, names in _COMPARING_CALLS:
+        calls = code_map.calls_to(set(names.split()))
+        probes |= dict.fromkeys(calls[moved[calls]].tolist(), probe_code.arguments_probe(kind, arguments))
+
+    rows = np.array(list(probes), np.int64)
+    site_at = np.full(len(code) + 1, -1)
+    site_at[rows] = np.arange(len(rows))
+    table = np.zeros(len(rows), SITE)
+    table["address"] = code.address[rows]
+    table["kind"] = [probe.kind for probe in probes.values()]
+    table["width"] = [probe.width for probe in probes.values()]
+    table["ordered"] = code.mask(setters[code.uses(FlagUse.READS_ORDER)[readers]])[rows]
+
+    decided_by = np.full(len(code) + 1, -1)
+    decided_by[readers] = site_at[setters]
+    # A comparing call decides the first branch after it.
+    decided_by[following(code.flows(Flow.BRANCH))[rows[instruction_sites:]]] = site_at[
+        rows[instruction_sites:]
+    ]
+    site_of_counter = np.full(counters.group_starts[-1], -1)
+    for side in (0, 1):
+        site_of_counter[counters.branch_counters + side] = decided_by[counters.branches]
+
+    # A switch's bounds check is the last branch before its jump, and decides every case.
+    guards = decided_by[previous(code.flows(Flow.BRANCH))[code_map.table_jumps]]
+    is_guard = guards >= 0
+    is_guard[is_guard] = (table["kind"] == Compare.INTEGERS)[guards[is_guard]] & table["ordered"][
+        guards[is_guard]
+    ]
+    table["kind"][guards[is_guard]] = Compare.SWITCH
+    guard_of = np.full(len(code), -1)
+    guard_of[code_map.table_targets[is_guard]] = guards[is_guard]
+    site_of_counter[counters.landing_counters] = guard_of[counters.landings]
+    return Sites(rows, list(probes.values()), table, site_of_counter)

@@ -1,0 +1,1 @@
+int winze_placeholder;

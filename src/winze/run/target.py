@@ -1,0 +1,29 @@
+"""A target: a program with its arguments, and the limits that it runs under."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from winze.run.confine.limits import Limits
+
+INPUT_MARK = "@@"
+OUTPUT_MARK = "@out@"
+MAX_INPUT_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Target:
+    program: Path  # absolute
+    command: tuple[str, ...]  # as the user gave it, with its marks
+    extension: str = ""  # of the input file, with its dot
+    timeout_ms: int = 1000
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def reads_stdin(self) -> bool:
+        return not any(INPUT_MARK in argument for argument in self.command[1:])
+
+    def arguments(self, input_file: Path, output_file: Path) -> list[str]:
+        return [self.command[0]] + [
+            argument.replace(OUTPUT_MARK, str(output_file)).replace(INPUT_MARK, str(input_file))
+            for argument in self.command[1:]
+        ]
