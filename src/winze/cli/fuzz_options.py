@@ -1,0 +1,136 @@
+"""The options of `winze fuzz`, checked as they are parsed."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+MAX_WORKERS = 256
+
+_USAGE = "winze fuzz [-i SEEDS] -o DIR [OPTION]... -- PROGRAM [ARG | @@]..."
+_EXAMPLES = """\
+The program reads each input from standard input, or from the file that @@ stands for.
+@out@ stands for a scratch file that it may write. The same command resumes a campaign.
+
+examples:
+  winze fuzz -o out --until exit=0 -- djpeg
+  winze fuzz -i samples -o out -V 600 --fail-on-crash -- ./convert @@ @out@
+"""
+_MB_PER_UNIT = {"": 1, "M": 1, "G": 1 << 10, "T": 1 << 20}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage, parser.epilog = _USAGE, _EXAMPLES
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+    add = parser.add_argument_group("campaign").add_argument
+    add(
+        "-i", dest="seeds", metavar="SEEDS", type=_path, help='a file or folder (default: "hello"); - resumes'
+    )
+    add("-o", dest="output", metavar="DIR", type=_path, required=True, help="the folder for the results")
+    add("-M", "-S", dest="name", metavar="NAME", type=_name, help="use DIR/NAME, not DIR/default")
+    add(
+        "-x",
+        dest="dictionaries",
+        metavar="DICT",
+        action="append",
+        default=[],
+        help="a dictionary file or folder; may be repeated",
+    )
+    add("-j", dest="workers", metavar="N", type=_whole(1, MAX_WORKERS), help="workers (default: every core)")
+    add("-s", dest="random_seed", metavar="SEED", type=_whole(0, 2**64 - 1), help="the random seed")
+
+    add = parser.add_argument_group("stopping").add_argument
+    add("-V", dest="max_seconds", metavar="SECONDS", type=_seconds, help="stop after fuzzing this long")
+    add("-E", dest="max_runs", metavar="RUNS", type=_whole(1, 2**62), help="stop after this many runs")
+    add(
+        "--until",
+        metavar="GOAL",
+        type=_goal,
+        action="append",
+        default=[],
+        help="stop at crash, exit=N or stall=SECONDS; exit with 1 if it is not met",
+    )
+    add("--fail-on-crash", action="store_true", help="exit with 1 if any input crashed the program")
+
+    add = parser.add_argument_group("target").add_argument
+    add("-t", dest="timeout_ms", metavar="MS", type=_timeout, help="the limit for one run (default: 1000)")
+    add("-m", dest="memory_mb", metavar="MB", type=_memory, help="the memory cap, or none (default: 2048)")
+    add("-e", dest="extension", metavar="EXT", type=_extension, help="of the @@ file (default: the seeds')")
+    add(
+        "--allow-write",
+        metavar="PATH",
+        type=_existing_path,
+        action="append",
+        default=[],
+        help="let the program write here; may be repeated",
+    )
+    add("--unconfined", action="store_true", help="let the program do all that you can")
+
+
+def _refuse(text: str, wanted: str) -> argparse.ArgumentTypeError:
+    return argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+
+
+def _whole(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch(r"[0-9]{1,20}", text) and lowest <= int(text) <= highest):
+            raise _refuse(text, f"a whole number from {lowest} to {highest}")
+        return int(text)
+
+    return parse
+
+
+def _seconds(text: str) -> float:
+    if not (re.fullmatch(r"[0-9]*\.?[0-9]+", text) and 0 < float(text) < math.inf):
+        raise _refuse(text, "a number of seconds above 0, such as 60")
+    return float(text)
+
+
+def _timeout(text: str) -> int:
+    """AFL++'s `MS+` makes MS a ceiling, which it is here anyway."""
+    return _whole(5, 3_600_000)(text.removesuffix("+"))
+
+
+def _memory(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,7})([MGT]?)B?", "0" if text == "none" else text.upper())
+    if not found or 0 < (size := int(found[1]) * _MB_PER_UNIT[found[2]]) < 5:
+        raise _refuse(text, "a size of at least 5 MB, such as 512 or 4G, or none")
+    return size
+
+
+def _goal(text: str) -> tuple[str, float]:
+    kind, equals, value = text.partition("=")
+    if text == "crash":
+        return kind, 0
+    if kind == "exit" and equals:
+        return kind, _whole(0, 255)(value)
+    if kind == "stall" and equals:
+        return kind, _seconds(value)
+    raise _refuse(text, "crash, exit=N or stall=SECONDS")
+
+
+def _name(text: str) -> str:
+    if not (found := re.fullmatch(r"([A-Za-z0-9_-]{1,50})(:[0-9]+/[0-9]+)?", text)):
+        raise _refuse(text, "a name of at most 50 letters, digits, _ and -")
+    return found[1]
+
+
+def _extension(text: str) -> str:
+    if not re.fullmatch(r"\.?[\w+-][\w.+-]{0,31}", text):
+        raise _refuse(text, "a file name extension, such as txt")
+    return "." + text.removeprefix(".")
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise _refuse(text, "a path; if it comes from a shell variable, set that")
+    return Path(text)
+
+
+def _existing_path(text: str) -> Path:
+    try:
+        return _path(text).resolve(strict=True)
+    except (OSError, RuntimeError):
+        raise _refuse(text, "a file or folder that exists; make it first") from None

@@ -1,0 +1,75 @@
+"""`winze`: choose the command, and turn its failures into a message and an exit status."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+
+from winze import __version__
+from winze.errors import WinzeError
+
+# Each is a module of this package with `add_arguments(parser)` and `run(args)`, imported only when chosen.
+COMMANDS = {
+    "fuzz": "search for inputs that reach new code or crash a program",
+    "status": "show a campaign's figures",
+    "doctor": "check what this machine supports, and what to install",
+}
+_PURPOSE = "Fuzz native Linux programs as they are: no rebuild, no harness."
+
+
+def main() -> int:
+    _open_standard_streams()
+    try:
+        return _run(sys.argv[1:])
+    except WinzeError as error:
+        from winze.report.terminal import PROGRESS
+
+        PROGRESS.say(f"winze: {error}")
+        return error.exit_status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush would complain
+        return 128 + signal.SIGPIPE
+
+
+def _run(words: list[str]) -> int:
+    name = _top_parser().parse_args(words[:1] or ["--help"]).command
+    module = importlib.import_module(f"winze.cli.{name}")
+    parser = argparse.ArgumentParser(
+        prog=f"winze {name}",
+        description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.add_arguments(parser)
+    status: int = module.run(parser.parse_args(words[1:]))
+    if sys.stdout:
+        sys.stdout.flush()
+    return status
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="winze",
+        usage="winze [--version] COMMAND ...",
+        description=f"{_PURPOSE}\n\ncommands:\n{listing}",
+        epilog="Start with: winze fuzz -o out -- PROGRAM\nEach command has its own --help.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"winze {__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    return parser
+
+
+def _open_standard_streams() -> None:
+    """If one was closed, the next file opened would take its number and receive the messages."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,51 @@
+"""Which of the workers' finds the campaign keeps. Each worker knows only what is new to itself."""
+
+from collections.abc import Sequence
+
+from winze.fuzz.campaign import Campaign
+from winze.fuzz.events import Find, Folder, Seed, digest
+from winze.fuzz.folder import INPUT_FOLDERS, Saved
+
+
+class Keeper:
+    def __init__(self, campaign: Campaign, seeds: Sequence[Seed]) -> None:
+        self.edges: set[int] = set()
+        self.seeds_heard = 0
+        self.met_goal: Saved | None = None
+        self.crash: Saved | None = None  # one that crashed in this session, whenever it was stored
+        self._campaign = campaign
+        self._seeds = seeds
+        self._features: dict[Folder, set[int]] = {folder: set() for folder in INPUT_FOLDERS}
+        # A worker goes on mutating an input that was dropped here. Its children descend from its parent.
+        self._stand_ins: dict[bytes, int | None] = {}
+
+    def consider(self, find: Find) -> Saved | None:
+        """Store the find if it is worth keeping and not yet stored, and return it if so."""
+        content = digest(find.data)
+        seed = None if find.seed is None else self._seeds[find.seed]
+        self.seeds_heard += seed is not None
+        parent = self._number_in_queue(find.parent)
+        is_new = not find.features <= self._features[find.folder]
+        has_new_edge = not find.edges <= self.edges
+        self._features[find.folder] |= find.features
+        if find.folder == "queue":
+            self.edges |= find.edges
+
+        # A stored input that now ends another way, as after a rebuild, is a find for its new folder.
+        stored, fresh = self._campaign.holding(find.folder, content), None
+        if stored is None and (is_new or find.meets_goal or (seed and not seed.stored_in)):
+            origin = seed.name if seed else None
+            stored = fresh = self._campaign.save(find, parent=parent, origin=origin, cov=has_new_edge)
+        if stored is None:
+            self._stand_ins[content] = parent
+        if find.meets_goal:
+            self.met_goal = self.met_goal or stored
+        if find.folder == "crashes":
+            self.crash = self.crash or stored
+        return fresh
+
+    def _number_in_queue(self, content: bytes | None) -> int | None:
+        if content is None:
+            return None
+        saved = self._campaign.holding("queue", content)
+        return saved.number if saved else self._stand_ins.get(content)
