@@ -4,6 +4,7 @@ import os
 import platform
 import shlex
 import subprocess
+import tempfile
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -11,20 +12,26 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 RUN = Path(__file__).resolve().parent.parent / "src" / "winze" / "run"
 LIBRARY = RUN / "libwinze.so"
 FLAGS = [
-    *["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-shared", "-fPIC"],
+    *["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-fPIC"],
     *["-fvisibility=hidden", "-fno-stack-protector", "-fcf-protection=none", "-U_FORTIFY_SOURCE"],
     # Loops must not turn into libc calls, which a sanitizer would intercept.
     *["-ffreestanding", "-fno-strict-aliasing"],
-    # Lazy binding would run the loader in the middle of a probe.
-    "-Wl,-z,now",
 ]
+# Probes call into the runtime without saving vector registers. These files run only between runs.
+USES_VECTORS = {"coverage.c"}
 
 
 def build() -> None:
-    sources = sorted(str(path) for path in (RUN / "runtime").glob("*.c"))
-    fresh = LIBRARY.with_suffix(f".{os.getpid()}.so")
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    subprocess.run([*compiler, *FLAGS, *sources, "-o", fresh, "-ldl"], check=True)
+    fresh = LIBRARY.with_suffix(f".{os.getpid()}.so")
+    with tempfile.TemporaryDirectory() as folder:
+        objects = []
+        for source in sorted((RUN / "runtime").glob("*.c")):
+            registers = [] if source.name in USES_VECTORS else ["-mgeneral-regs-only"]
+            objects.append(Path(folder, f"{source.stem}.o"))
+            subprocess.run([*compiler, *FLAGS, *registers, "-c", source, "-o", objects[-1]], check=True)
+        # Lazy binding would run the loader in the middle of a probe.
+        subprocess.run([*compiler, "-shared", "-Wl,-z,now", *objects, "-o", fresh, "-ldl"], check=True)
     fresh.replace(LIBRARY)
 
 

@@ -18,13 +18,13 @@ _FILES = "scratch"
 
 
 class Scratch:
-    """A private folder. Its path always has the same length, so that it never shifts the target's memory."""
+    """A private folder."""
 
     def __init__(self) -> None:
         home = scratch_home()
         _sweep(home)
         try:
-            self._holder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
+            self._holder = _claim_folder(home)
             # Locked before it gets its name, or a sweep could take it for abandoned.
             self._lock: int | None = os.open(self._holder / "new", os.O_CREAT | os.O_WRONLY, 0o600)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -55,6 +55,16 @@ class Scratch:
 def scratch_home() -> Path:
     memory = Path("/dev/shm")
     return memory if os.access(memory, os.W_OK | os.X_OK) else Path(tempfile.gettempdir())
+
+
+def _claim_folder(home: Path) -> Path:
+    """The target sees this path, so it varies as little as it can: only in digits, and only when shared."""
+    number = 0
+    while True:
+        with contextlib.suppress(FileExistsError):
+            (folder := home / f"{_PREFIX}{number:06}").mkdir(0o700)
+            return folder
+        number += 1
 
 
 def _sweep(home: Path) -> None:

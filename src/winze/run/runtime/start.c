@@ -1,1 +1,65 @@
-int winze_placeholder;
+// The way in: preloaded, the runtime takes over just before the program's own constructors run.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "runtime.h"
+
+struct settings settings;
+struct shared *shared;
+
+void give_up(const char *reason) {
+    SYS(write, 2, reason, text_length(reason, PATH_BYTES));
+    for (;;) SYS(exit_group, GAVE_UP);
+}
+
+void *reserve(u64 size) {
+    long memory = SYS(mmap, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    if (failed(memory)) give_up("winze's runtime is out of memory\n");
+    return (void *)memory;
+}
+
+// Programs that the target starts must not load the runtime. Its path comes first in the list.
+static void leave_preload_list(char **environment) {
+    for (; *environment; environment++) {
+        const char *name = "LD_PRELOAD=";
+        char *value = *environment;
+        while (*name && *name == *value) name++, value++;
+        if (*name) continue;
+        char *rest = value;
+        while (*rest && *rest++ != ':') continue;
+        copy(value, rest, text_length(rest, -1) + 1);
+    }
+}
+
+// Rewinding clears the heap as it grows, so a heap without spare room is the cheapest to reuse.
+static void tune_malloc(void) {
+    mallopt(M_TOP_PAD, 0);
+    mallopt(M_MMAP_THRESHOLD, harness ? 32 << 20 : 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    void *volatile first = malloc(1);
+    free(first);
+}
+
+typedef int start_main(void *main, int argc, char **argv, void *init, void *fini, void *loader_fini, void *end);
+
+EXPORT int __libc_start_main(void *main, int argc, char **argv, void *init, void *fini, void *loader_fini,
+                             void *stack_end) {
+    start_main *start = dlsym(RTLD_NEXT, "__libc_start_main");
+    leave_preload_list(argv + argc + 1);
+    SYS(fcntl, CONTROL_FD, F_SETFD, FD_CLOEXEC);
+    SYS(prctl, PR_SET_THP_DISABLE, 1);  // a huge page would make 2 MB look written
+    shared = (void *)SYS(mmap, 0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD);
+    if (failed((long)shared)) give_up("winze's runtime cannot map its shared memory\n");
+    load_modules();
+    if (SYS(read, CONTROL_FD, &settings, sizeof settings) != sizeof settings) give_up("");
+    SYS(close, SHARED_FD);
+    SYS(close, LIBRARY_FD);
+    if (settings.probed) tune_malloc();
+    stack_base = stack_end;
+    target_main = main;
+    return start(serve, argc, argv, init, fini, loader_fini, stack_end);
+}

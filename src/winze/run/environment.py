@@ -1,0 +1,30 @@
+"""The environment in which a target runs: the user's own, with the runtime and strict sanitizers."""
+
+import os
+from pathlib import Path
+
+from winze.run.protocol import CONSTANTS
+
+RUNTIME = Path(__file__).with_name("libwinze.so")
+
+# One runtime may read several of these, so all get the same text and none undoes the user's choice.
+_SANITIZERS = ("ASAN", "HWASAN", "LSAN", "MSAN", "TSAN", "UBSAN")
+_DEFAULTS = "allocator_may_return_null=1:symbolize=0:handle_abort=0"
+# Without these a finding ends in an ordinary exit status, or in none.
+_REQUIRED = "abort_on_error=1:halt_on_error=1:verify_asan_link_order=0"
+
+
+def preloading(environment: dict[str, str]) -> dict[str, str]:
+    """The runtime is named by descriptor, since the loader splits paths at spaces and colons."""
+    libraries = f"/proc/self/fd/{CONSTANTS['LIBRARY_FD']}:{environment.get('LD_PRELOAD', '')}"
+    return environment | {"LD_PRELOAD": libraries}
+
+
+def fuzzing_environment(scratch: Path, check_leaks: bool) -> dict[str, str]:
+    # Symbols that were bound lazily would be bound again in every run.
+    environment = preloading(dict(os.environ)) | {"TMPDIR": str(scratch), "LD_BIND_NOW": "1"}
+    names = [f"{sanitizer}_OPTIONS" for sanitizer in _SANITIZERS]
+    options = [_DEFAULTS, *filter(None, map(environment.get, names)), _REQUIRED]
+    if not check_leaks:
+        options.append("detect_leaks=0")
+    return environment | dict.fromkeys(names, ":".join(options))

@@ -1,0 +1,40 @@
+"""The runtime's protocol header, read as constants and NumPy types."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+_HEADER = re.sub(r"//.*", "", (Path(__file__).parent / "runtime" / "protocol.h").read_text())
+CONSTANTS = {name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", _HEADER)}
+
+
+def _read_structs() -> dict[str, np.dtype]:
+    scalars = {"u8": "u1", "u32": "u4", "u64": "u8", "i64": "i8"}
+    types = {name: np.dtype(code) for name, code in scalars.items()}
+    for struct, body in re.findall(r"struct (\w+) \{(.*?)\}", _HEADER, re.DOTALL):
+        fields = []
+        for kind, name, sizes in re.findall(r"(\w+) (\w+)((?:\[\w+\])*);", body):
+            shape = tuple(CONSTANTS.get(size) or int(size) for size in re.findall(r"\w+", sizes))
+            fields.append((name, np.dtype(f"S{shape[0]}" if kind == "char" else (types[kind], shape))))
+        types[struct] = np.dtype(fields, align=True)
+    return types
+
+
+STRUCTS = _read_structs()
+
+EXITED, KEPT_MEMORY, CUT, SIGNALLED = (
+    CONSTANTS[name] for name in ("EXITED", "KEPT_MEMORY", "CUT", "SIGNALLED")
+)
+FLAG_NEW, LIST_EDGES = CONSTANTS["FLAG_NEW"], CONSTANTS["LIST_EDGES"]
+FIRST_COUNTER, TOP_BUCKET = CONSTANTS["FIRST_COUNTER"], CONSTANTS["TOP_BUCKET"]
+MAX_BATCH, TEXT_BYTES = CONSTANTS["MAX_BATCH"], CONSTANTS["TEXT_BYTES"]
+WORK_PER_FUEL = CONSTANTS["WORK_PER_FUEL"]
+ENDLESS_FUEL = 1 << 60
+
+
+def pack(struct: str, **fields: object) -> bytes:
+    record = np.zeros((), STRUCTS[struct])
+    for name, value in fields.items():
+        record[name] = value
+    return record.tobytes()

@@ -1,0 +1,190 @@
+"""Run a target's inputs: in fast batches for the search, and one to a process for what is kept."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from winze.probes.plan import Probes
+from winze.run import messages
+from winze.run.confine import Scratch
+from winze.run.memory import SharedMemory
+from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, LIST_EDGES, SIGNALLED
+from winze.run.server import Overrun, Role, Server, Stage
+from winze.run.target import Target
+
+SEARCH = Role(1, Probes.COUNTERS, fresh=False)
+COMPARE = Role(2, Probes.COMPARES, fresh=False)
+FRESH = Role(3, Probes.COUNTERS, fresh=True)
+PLAIN = Role(4, None, fresh=True)
+
+# What a run costs beyond its own edges and system calls. These are fixed, so that a search can be repeated.
+FORK_WORK = 250_000
+_RUN_WORK = {"harness": 100, "rewind": 2000, "fork": FORK_WORK}
+_COMPARE_WORK = 8
+_WORK_PER_MS = 1_000_000
+_MIN_DISAGREEMENTS = 8
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: int
+    status: int  # the exit status or the signal
+    overrun: Overrun | None
+    counters: np.ndarray
+    counts: np.ndarray
+    work: int
+    fuel_used: int
+    message: str
+
+    @property
+    def exited(self) -> bool:
+        return self.ending == EXITED
+
+    @property
+    def crashed(self) -> bool:
+        return self.ending == SIGNALLED and self.overrun in (None, "memory")
+
+
+class Stretch(NamedTuple):
+    """Consecutive runs of a batch, whose edges and compares are in shared memory until the next stretch."""
+
+    first: int
+    stop: int
+
+
+class Runner:
+    def __init__(self, target: Target, announce: Callable[[str], None] = lambda text: None) -> None:
+        self.target = target
+        self.runs = 0  # whole ones: a run that was cut short does not count
+        self.work = 0
+        self._servers: dict[Role, Server] = {}
+        self._rewinds = self._checks = self._disagreements = 0
+        with ExitStack() as cleanup:
+            self.memory = SharedMemory()
+            cleanup.callback(self.memory.close)
+            self._stage = Stage(target, self.memory, cleanup.enter_context(Scratch()), announce)
+            cleanup.callback(self._close_servers, SEARCH, COMPARE, FRESH, PLAIN)
+            self._server(SEARCH)
+            self._cleanup = cleanup.pop_all()
+        assert self._stage.modules
+        self.modules = self._stage.modules
+        self.mode, self.reason = "rewind", ""
+        if self.modules.has_harness:
+            self.mode = "harness"
+        elif self.modules.has_sanitizer:
+            self.mode, self.reason = "fork", "a sanitizer's memory cannot be put back"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def run_work(self) -> int:
+        return _RUN_WORK[self.mode]
+
+    @property
+    def cut_work(self) -> int:
+        """What it costs to cut a run short."""
+        return self.run_work if self._server(SEARCH).restores else FORK_WORK
+
+    def _server(self, role: Role) -> Server:
+        if role not in self._servers:
+            self._servers[role] = Server(self._stage, role)
+        return self._servers[role]
+
+    def _close_servers(self, *roles: Role) -> None:
+        for role in self._servers.keys() & roles:
+            self._servers.pop(role).close()
+
+    def run(self, role: Role, count: int, asks: int, fuel: int) -> Iterator[Stretch]:
+        """Run the batch that is in shared memory. After a time-out the rest is dropped: it is alike."""
+        first, batch = 0, self.memory.batch
+        while first < count:
+            server = self._server(role)
+            batch["spoils"] = 0
+            stop = server.run(first, count, asks, fuel)
+            self._account(server, self.memory.runs[first:stop])
+            yield Stretch(first, stop)
+            if self.mode == "rewind" and server.restores:
+                self._review_rewinding(server, stop - first)
+            first = count if server.overrun else stop
+
+    def _account(self, server: Server, runs: np.ndarray) -> None:
+        batch = self.memory.batch
+        endings = np.bincount(runs["ending"] & 3, minlength=4).tolist()
+        self.runs += len(runs) - endings[CUT]
+        if server.overrun:
+            self.work += self.target.timeout_ms * _WORK_PER_MS
+            runs = runs[:-1]  # how far it got depends on the machine
+        forks = (
+            endings[SIGNALLED] + min(int(batch["spoils"]), len(runs)) + endings[CUT] * (not server.restores)
+        )
+        self.work += int(runs["work"].sum()) % ENDLESS_FUEL + int(batch["compares"]) * _COMPARE_WORK
+        self.work += len(runs) * self.run_work + forks * FORK_WORK if server.reuses else len(runs) * FORK_WORK
+
+    def _review_rewinding(self, server: Server, runs: int) -> None:
+        self._rewinds += runs - 2 * int(self.memory.batch["spoils"])
+        if self._rewinds < 0:
+            self.fall_back_to_fork(_explain_call(int(self.memory.batch["spoiled_by"])))
+        elif server.deaths:
+            self.fall_back_to_fork("its process did not survive being rewound")
+
+    def note_agreement(self, agreed: bool) -> None:
+        """Say whether a fresh process ended as a run of the search did."""
+        self._checks += 1
+        self._disagreements += not agreed
+        if self.mode == "rewind" and self._disagreements >= max(_MIN_DISAGREEMENTS, self._checks / 4):
+            self.fall_back_to_fork("it ends differently in a fresh process")
+
+    def fall_back_to_fork(self, reason: str) -> None:
+        self.mode, self.reason = "fork", reason
+        self._stage.rewindable = False
+        self._close_servers(SEARCH, COMPARE)
+
+    def run_one(self, role: Role, data: bytes, fuel: int = ENDLESS_FUEL) -> Outcome:
+        memory, server = self.memory, self._server(role)
+        for _ in self.run(role, memory.load([data]), LIST_EDGES, fuel):
+            errors = messages.tail(server.errors).replace(os.fsencode(f"{self._stage.scratch.path}/"), b"")
+            said = messages.message(errors, os.fstat(server.output).st_size, data)
+        run = memory.runs[0]
+        edges = memory.edges[: run["edges_end"]].copy()
+        edges = edges[(edges["counter"] < self.modules.counters) & (edges["count"] > 0)]
+        if server.overrun == "memory":
+            said = f"used more than {self.target.limits.memory_mb} MB of memory"
+        return Outcome(
+            ending=int(run["ending"]),
+            status=int(run["status"]) & 255,
+            overrun=server.overrun if run["ending"] == SIGNALLED else None,
+            counters=edges["counter"].astype(np.intp),
+            counts=edges["count"],
+            work=int(run["work"]) % ENDLESS_FUEL,
+            fuel_used=int(run["fuel_used"]) % ENDLESS_FUEL,
+            message=said,
+        )
+
+    @property
+    def input_used(self) -> bool:
+        return self.mode == "harness" or bool(self.memory.batch["input_used"])
+
+    @property
+    def denied_write(self) -> str:
+        """The first path that the target was not allowed to write to, if any."""
+        return os.fsdecode(self.memory.batch["denied"])
+
+
+def _explain_call(number: int) -> str:
+    import pyseccomp
+
+    try:
+        name = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, number).decode()
+    except ValueError:
+        name = f"system call {number}"
+    if name in ("clone", "clone3", "fork", "vfork", "execve", "execveat"):
+        return "it starts threads or other processes"
+    return f"it calls {name}, which cannot be undone"

@@ -1,0 +1,28 @@
+// Record the operands of compares. It runs between two of the target's instructions.
+#include "runtime.h"
+
+static u32 hits[MAX_SITES];  // the run's serial number above the count, so that no run has to clear them
+
+static u64 record_text(u8 *to, const char *text, u64 length, u32 kind) {
+    length = kind == STRINGS ? TEXT_BYTES : MIN(length, TEXT_BYTES);
+    if (kind != MEMORY) length = text_length(text, length);
+    copy(to, text, length);
+    return length;
+}
+
+void log_compare(u64 left, u64 right, u64 length, u32 site) {
+    struct batch *batch = &shared->batch;
+    u32 kind = site >> KIND_SHIFT, stamp = batch->serial << 8, index = batch->compares, text = batch->texts;
+    site &= MAX_SITES - 1;
+    u32 hit = (hits[site] ^ stamp) >> 8 ? stamp : hits[site];
+    if (watch == IDLE || hit - stamp >= HITS_PER_SITE || index >= MAX_COMPARES) return;
+    hits[site] = hit + 1;
+    if (kind >= STRINGS) {
+        if (text >= MAX_TEXTS || !left || !right) return;
+        left = record_text(shared->texts[text][0], (char *)left, length, kind);
+        right = record_text(shared->texts[text][1], (char *)right, length, kind);
+        batch->texts = text + 1;
+    }
+    shared->compares[index] = (struct compare){site, text, left, right};
+    batch->compares = index + 1;
+}

@@ -1,0 +1,109 @@
+// Load each module's plan: map its copy beside it, and send its functions there.
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "runtime.h"
+
+struct module modules[MAX_MODULES];
+u32 module_count;
+int (*harness)(const u8 *data, size_t size), (*initialize_harness)(int *argc, char ***argv);
+
+extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
+
+static struct dl_phdr_info loaded[MAX_MODULES];
+static u32 loaded_count;
+
+static int note_module(struct dl_phdr_info *info, size_t size, void *unused) {
+    (void)size, (void)unused;
+    bool is_kernels = info->dlpi_addr && info->dlpi_addr == getauxval(AT_SYSINFO_EHDR);
+    if (is_kernels || info->dlpi_addr == (u64)&__ehdr_start) return 0;
+    if (loaded_count == MAX_MODULES) give_up("winze's runtime cannot handle so many libraries\n");
+    loaded[loaded_count++] = *info;
+    return 0;
+}
+
+static void protect_code(const struct dl_phdr_info *info, int protection) {
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+        if (part->p_type != PT_LOAD || !(part->p_flags & PF_X)) continue;
+        u64 start = info->dlpi_addr + part->p_vaddr;
+        int own = part->p_flags & PF_W ? PROT_WRITE : 0;
+        if (SYS(mprotect, start & -PAGE, start % PAGE + part->p_memsz, protection | own))
+            give_up("winze's runtime may not change the program's code in memory\n");
+    }
+}
+
+// Jumps between the module and its copy reach 2 GB. The room just after a program is left to its heap.
+static u8 *map_near(u64 code, u64 size) {
+    const i64 step = 1 << 20, reach = 1536 << 20;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+    bool room_below = code > 2 * reach;
+    for (i64 moved = step; moved < reach; moved += step) {
+        u64 at = (room_below ? code - size - moved : code + reach - moved) & -PAGE;
+        if ((u64)SYS(mmap, at, size, PROT_READ | PROT_WRITE, flags, -1) == at) return (u8 *)at;
+    }
+    give_up("winze's runtime found no room for a copy of the code\n");
+}
+
+static void read_plan(int file, void *to, u64 size, u64 offset) {
+    if ((u64)SYS(pread64, file, to, size, offset) != size) give_up("winze's runtime cannot read a cached plan\n");
+}
+
+static void load_plan(const struct dl_phdr_info *info, const struct placement *placement) {
+    struct module *module = &modules[module_count];
+    struct plan *plan = &module->plan;
+    int file = SYS(openat, AT_FDCWD, placement->plan, O_RDONLY);
+    read_plan(file, plan, sizeof *plan, 0);
+    u8 *base = module->base = (u8 *)info->dlpi_addr;
+    u8 *region = module->region = map_near((u64)base + plan->original_start, plan->region_size);
+    module->first_counter = placement->first_counter;
+    // The counters outlive the child that ran, so that its parent can read them.
+    SYS(mmap, region, plan->slots, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1);
+    *(i64 *)region = INT64_MAX;  // fuel
+    read_plan(file, region + plan->code, plan->code_size, PAGE);
+    SYS(mmap, region + plan->origins, plan->code_size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, PAGE + plan->code_size);
+    u64 size = 4 * (plan->groups + 1 + plan->references + 2 * plan->patches + 2 * plan->landing_entries);
+    u32 *list = module->group_starts = reserve(size);
+    read_plan(file, list, size, PAGE + 2 * (u64)plan->code_size);
+    SYS(mprotect, list, size, PROT_READ);
+    SYS(close, file);
+
+    *(struct slots *)(region + plan->slots) = (struct slots){
+        (u64)region, (u64)region + plan->landings, (u64)base + plan->original_start, placement->first_site,
+        (u64)log_compare, (u64)system_call, (u64)cut,
+    };
+    describe_frames(module);
+    list += plan->groups + 1;
+    for (u32 i = 0; i < plan->references; i++) *(u32 *)(region + *list++) += base - region;
+    u32 *patches = list;
+    list += 2 * plan->patches;
+    for (u32 i = 0; i < plan->landing_entries; i++, list += 2) ((u32 *)(region + plan->landings))[list[0]] = list[1];
+    SYS(mprotect, region + plan->slots, plan->code - plan->slots, PROT_READ);
+    SYS(mprotect, region + plan->code, plan->code_size, PROT_READ | PROT_EXEC);
+    module_count++;
+
+    protect_code(info, PROT_READ | PROT_WRITE | PROT_EXEC);
+    for (u32 i = 0; i < plan->patches; i++) write_jump(base + patches[2 * i], region + patches[2 * i + 1]);
+    protect_code(info, PROT_READ | PROT_EXEC);
+}
+
+void load_modules(void) {
+    dl_iterate_phdr(note_module, NULL);
+    char *paths = reserve(MAX_MODULES * PATH_BYTES), *end = paths;
+    for (u32 i = 0; i < loaded_count; i++) {
+        u64 length = text_length(loaded[i].dlpi_name, PATH_BYTES - 1);
+        copy(end, loaded[i].dlpi_name, length);
+        end += length + 1;
+    }
+    SYS(write, CONTROL_FD, paths, end - paths);
+    SYS(munmap, paths, MAX_MODULES * PATH_BYTES);
+    for (u32 i = 0; i < loaded_count; i++) {
+        static struct placement placement;
+        if (SYS(read, CONTROL_FD, &placement, sizeof placement) != sizeof placement) give_up("");
+        if (placement.plan[0]) load_plan(&loaded[i], &placement);
+        if (placement.harness && !harness) harness = (void *)(loaded[i].dlpi_addr + placement.harness);
+        if (placement.initialize && !initialize_harness)
+            initialize_harness = (void *)(loaded[i].dlpi_addr + placement.initialize);
+    }
+}

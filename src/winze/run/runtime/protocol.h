@@ -1,0 +1,133 @@
+// What Python and the runtime share. run/protocol.py reads this file, so it keeps to plain enums and structs.
+#pragma once
+#include <stdint.h>
+
+typedef uint8_t u8;
+typedef uint32_t u32;
+typedef uint64_t u64;
+typedef int64_t i64;
+
+// Descriptors from SAVED_FD to LIBRARY_FD are the runtime's.
+enum { SAVED_FD = 200, CONTROL_FD = 232, SHARED_FD = 233, LIBRARY_FD = 234 };
+enum { PATH_BYTES = 4096, MAX_MODULES = 512 };
+
+// Starting: the runtime sends its modules' paths, each ending in a zero byte. Python answers with one
+// `placement` for each and then with `settings`. The runtime sends one byte when it is ready.
+struct placement {
+    u32 first_counter;
+    u32 first_site;
+    u64 harness;  // the addresses of LLVMFuzzerTestOneInput and LLVMFuzzerInitialize in the module, or 0
+    u64 initialize;
+    char plan[PATH_BYTES];  // empty to leave the module alone
+};
+
+struct settings {
+    u32 server;   // its number in `batch.turn`
+    u32 reuse;    // run many inputs in one child
+    u32 restore;  // the child's memory can be put back
+    u32 probed;   // hold the clock and the random numbers still, and tune malloc
+    u32 reads_stdin;
+    u32 check_leaks;
+    i64 time;
+    char scratch[PATH_BYTES];
+    char input[PATH_BYTES];
+    char output[PATH_BYTES];
+};
+
+// The first page of a plan's file. Places are offsets in the region that holds the module's copy.
+struct plan {
+    u32 marks;
+    u32 counters;
+    u32 slots;
+    u32 landings;
+    u32 code;
+    u32 code_size;
+    u32 origins;
+    u32 region_size;
+    u32 original_start;
+    u32 groups;
+    u32 sites;
+    u32 references;
+    u32 patches;
+    u32 landing_entries;
+};
+
+struct slots {
+    u64 region;
+    u64 landings;
+    u64 code_start;
+    u64 first_site;
+    u64 compare;
+    u64 system_call;
+    u64 cut;
+};
+
+enum { KIND_SHIFT = 28, STRINGS = 5, BOUNDED_STRINGS = 6, MEMORY = 7 };
+
+// How a run ended. Each has its own map of what has been seen.
+enum { EXITED = 0, KEPT_MEMORY = 1, CUT = 2, SIGNALLED = 3, ENDINGS = 4 };
+// What a batch asks for.
+enum { FLAG_NEW = 1, LIST_EDGES = 2 };
+// The first counters stand for exit statuses and signals.
+enum { SIGNAL_COUNTERS = 256, FIRST_COUNTER = 384, TOP_BUCKET = 128 };
+enum { MAX_BATCH = 4096, INPUT_BYTES = 4194304, MAX_COUNTERS = 16777216, MAX_SITES = 8388608 };
+// A batch ends early once a list is longer than ENOUGH_RECORDS.
+enum { ENOUGH_RECORDS = 65536, MAX_EDGES = 2097152, MAX_COMPARES = 131072, MAX_TEXTS = 16384 };
+enum { TEXT_BYTES = 64, HITS_PER_SITE = 64 };
+// Work is counted in edges, which take about a nanosecond. Fuel is counted in turns of a loop.
+enum { WORK_PER_FUEL = 8 };
+
+struct batch {
+    u32 turn;  // the server that is to run it; 0 when it is done
+    u32 count;
+    u32 next;
+    u32 asks;
+    i64 fuel;
+    u32 running;
+    u32 serial;  // counts runs
+    u32 child;
+    u32 children;  // counts forks
+    u32 edges;
+    u32 compares;
+    u32 texts;
+    u32 cut;
+    u64 system_work;
+    u32 spoils;  // counts the runs that could not be rewound
+    u32 spoiled_by;
+    u32 input_used;
+    char denied[PATH_BYTES];
+};
+
+struct run {
+    u32 offset;
+    u32 size;
+    u32 ending;
+    u32 status;
+    u32 novel;
+    u32 edges_end;
+    u32 compares_end;
+    u64 work;
+    u64 fuel_used;
+};
+
+struct edge {
+    u32 counter;
+    u32 count;
+};
+
+struct compare {
+    u32 site;
+    u32 text;
+    u64 left;  // for texts, their lengths
+    u64 right;
+};
+
+struct shared {
+    struct batch batch;
+    struct run runs[MAX_BATCH];
+    u8 inputs[INPUT_BYTES];
+    struct edge edges[MAX_EDGES];
+    struct compare compares[MAX_COMPARES];
+    u8 texts[MAX_TEXTS][2][TEXT_BYTES];
+    u32 seen[ENDINGS][MAX_COUNTERS];  // the counts seen so far, ORed together
+};

@@ -1,0 +1,178 @@
+// Run batches. The first process only forks; a child runs one input, or as many as it can.
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime.h"
+
+enum { MAX_HARNESS_HEAP = 256 << 20, RUNS_BETWEEN_HEAP_CHECKS = 4096 };
+
+int (*target_main)(int argc, char **argv, char **environment);
+static void *after_run[5];
+static long blocks_kept;
+static int (*check_leaks)(void);
+
+// The target's processes form a group of their own, which must not outlive winze.
+static void end_everything(int signal) {
+    (void)signal;
+    SYS(kill, 0, SIGKILL);
+}
+
+static void await_input(void) {
+    struct batch *batch = &shared->batch;
+    char signal = 0;
+    if (batch->turn == settings.server && batch->next >= MIN(batch->count, MAX_BATCH)) {
+        batch->turn = 0;
+        SYS(write, CONTROL_FD, &signal, 1);
+    }
+    while (batch->turn != settings.server) {
+        long got = SYS(read, CONTROL_FD, &signal, 1);
+        if (got == 0) end_everything(0);
+        if (got < 0 && got != -EINTR) SYS(exit_group, 0);
+    }
+}
+
+static struct run *current_run(void) { return &shared->runs[shared->batch.next % MAX_BATCH]; }
+
+static struct run *begin_run(void) {
+    struct batch *batch = &shared->batch;
+    batch->system_work = batch->cut = clock_reads = 0;
+    batch->serial++;
+    batch->running = 1;
+    refuel(batch->fuel);
+    return current_run();
+}
+
+static void record_run(u32 ending, u32 status) {
+    struct batch *batch = &shared->batch;
+    struct run *run = current_run();
+    run->ending = ending;
+    run->status = status;
+    collect(run, batch->asks);
+    run->edges_end = batch->edges;
+    run->compares_end = batch->compares;
+    batch->running = 0;
+    batch->next++;
+    if (MAX(batch->edges, batch->compares) > ENOUGH_RECORDS || batch->texts > MAX_TEXTS / 2) batch->count = batch->next;
+}
+
+void end_run(u32 ending, u32 status) {
+    watch = IDLE;
+    record_run(ending, status);
+    __builtin_longjmp(after_run, 1);
+}
+
+void cut(void) {
+    if (watch == TRACKING) end_run(CUT, 0);
+    shared->batch.cut = 1;
+    for (;;) SYS(exit_group, 0);
+}
+
+static void count_block(const volatile void *block, size_t size) { (void)block, (void)size, blocks_kept++; }
+static void uncount_block(const volatile void *block) { (void)block, blocks_kept--; }
+
+// The input ends where its block does, so that a sanitizer sees a read of data[size].
+static __attribute__((noinline)) void call_harness(const struct run *run) {
+    u64 padding = !run->size;  // sanitizers make malloc(0) one readable byte
+    u8 *block = malloc(padding + run->size);
+    memcpy(block, shared->inputs + run->offset, run->size);
+    harness(block + padding, run->size);
+    free(block);
+}
+
+static void run_harness_once(void) {
+    call_harness(current_run());
+    fflush(stdout);
+    // A stale pointer on the stack would pass for a reference to a leaked block.
+    if (check_leaks) zero(__builtin_alloca(1 << 16), 1 << 16);
+    if (check_leaks && check_leaks()) abort();
+    SYS(exit_group, 0);
+}
+
+static void rewind_process(void) {
+    restore_memory();
+    restore_descriptors();
+    undo_signal_changes();
+    if (snapshot_worn()) SYS(exit_group, 0);
+}
+
+static _Noreturn void run_many(int argc, char **argv, char **environment) {
+    if (settings.restore) {
+        save_descriptors();
+        take_snapshot();
+    }
+    if (__builtin_setjmp(after_run)) rewind_process();
+    enum watch ability = settings.restore ? TRACKING : WATCHING;
+    for (u32 runs = 1;; runs++) {
+        await_input();
+        struct run *run = begin_run();
+        watch = ability;
+        if (!harness) {
+            offer_input(shared->inputs + run->offset, run->size);
+            exit(target_main(argc, argv, environment));
+        }
+        blocks_kept = 0;
+        call_harness(run);
+        ability = watch;
+        watch = IDLE;
+        record_run(blocks_kept > 0 ? KEPT_MEMORY : EXITED, 0);
+        bool leaky = runs % RUNS_BETWEEN_HEAP_CHECKS == 0 && heap_growth() > MAX_HARNESS_HEAP;
+        if (ability == TRACKING && leaky) rewind_process();
+    }
+}
+
+static void reap(int child) {
+    struct batch *batch = &shared->batch;
+    int status = 0;
+    while (SYS(wait4, child, &status) == -EINTR) continue;
+    if (batch->turn != settings.server || !batch->running) {
+        if (WIFEXITED(status) && WEXITSTATUS(status) == GAVE_UP) give_up("");
+        return;
+    }
+    if (batch->cut) record_run(CUT, 0);
+    else if (WIFSIGNALED(status)) record_run(SIGNALLED, WTERMSIG(status));
+    else record_run(EXITED, WEXITSTATUS(status));
+    // What the run left behind must not count towards the next, so Python gets its turn to kill it.
+    long left;
+    while ((left = SYS(wait4, -1, 0, WNOHANG)) > 0) continue;
+    if (left == 0) batch->count = batch->next;
+}
+
+int serve(int argc, char **argv, char **environment) {
+    int (*watch_heap)(void *, void *) = dlsym(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
+    if (harness && watch_heap && settings.reuse) watch_heap(count_block, uncount_block);
+    if (settings.check_leaks) check_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
+    dlerror(), dlerror();  // the second call frees the message of a failed look-up
+    if (harness && initialize_harness) initialize_harness(&argc, &argv);
+    collect(&(struct run){0}, 0);  // forget the edges of start-up
+
+    struct sigaction on_hangup = {.sa_handler = end_everything}, targets_own;
+    sigaction(SIGHUP, &on_hangup, &targets_own);
+    SYS(prctl, PR_SET_CHILD_SUBREAPER, 1);
+    SYS(write, CONTROL_FD, "", 1);
+    for (;;) {
+        await_input();
+        if (settings.reuse) refuel(INT64_MAX);  // for the target's fork handlers
+        else begin_run();
+        int child = fork();
+        if (child == 0) break;
+        if (child < 0) give_up("winze's runtime cannot fork\n");
+        shared->batch.child = child;
+        shared->batch.children++;
+        reap(child);
+    }
+    sigaction(SIGHUP, &targets_own, NULL);
+    if (settings.reuse) run_many(argc, argv, environment);
+    SYS(close, CONTROL_FD);
+    offer_input(shared->inputs + current_run()->offset, current_run()->size);
+    make_files_real();
+    watch = WATCHING;
+    if (harness) run_harness_once();
+    return target_main(argc, argv, environment);
+}
