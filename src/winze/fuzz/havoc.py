@@ -1,0 +1,145 @@
+"""Random mutation: stacked small changes, tokens, and pieces of other inputs."""
+
+import numpy as np
+
+from winze.fuzz.kernels import below, kernel, move, step
+from winze.run.target import MAX_INPUT_BYTES
+
+FLIP, BYTE, SMALL, ADD, EDGE_VALUE, DELETE, TRUNCATE, FILL, OWN, OTHER, TOKEN, SEGMENT, TAIL = range(13)
+_WEIGHTS = {
+    **{FLIP: 6, BYTE: 8, SMALL: 5, ADD: 5, EDGE_VALUE: 5, DELETE: 6, TRUNCATE: 1},
+    **{FILL: 4, OWN: 6, OTHER: 5, TOKEN: 5, SEGMENT: 6, TAIL: 2},
+}
+_OPERATIONS = np.repeat(list(_WEIGHTS), list(_WEIGHTS.values()))
+_STACK_SIZES = np.array([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8, 16])
+_BLOCK_LIMITS = np.array([1, 2, 4, 4, 8, 8, 8, 16, 16, 32, 32, 64, 128, 128, 512, 4096])
+_MIN_GROWTH = 512
+_SEARCH_LIMIT = 256
+
+
+@step
+def _block_size(state: np.ndarray, limit: int) -> int:
+    return 1 + below(state, min(limit, _BLOCK_LIMITS[below(state, 16)]))
+
+
+@step
+def _find(content: np.ndarray, start: int, end: int, byte: int) -> int:
+    for at in range(start, min(end, start + _SEARCH_LIMIT)):
+        if content[at] == byte:
+            return at
+    return end
+
+
+@step
+def _change_number(state: np.ndarray, data: np.ndarray, size: int, adding: bool) -> None:
+    width = 1 << below(state, 7) // 2
+    while width > size:
+        width >>= 1
+    at, big_endian = below(state, size - width + 1), below(state, 2)
+    first, direction = (at + width - 1, -1) if big_endian else (at, 1)
+    if adding:
+        value = (1 + below(state, 1 << below(state, 6))) * (2 * below(state, 2) - 1)
+        for index in range(width):
+            value += np.int64(data[first + index * direction]) << 8 * index
+    else:  # beside a power of two, which the ends of every range of integers are
+        power = (8 * width - 1, 0, below(state, 8 * width), below(state, 8 * width))[below(state, 4)]
+        value = (1 << power) + below(state, 4) - 2
+    for index in range(width):
+        data[first + index * direction] = value >> 8 * index
+
+
+@step
+def _change_bytes(state: np.ndarray, data: np.ndarray, size: int, operation: int) -> int:
+    at = below(state, size)
+    if operation == FLIP:
+        data[at] ^= 1 << below(state, 8)
+    elif operation == BYTE:
+        data[at] = below(state, 256)
+    elif operation == SMALL:
+        data[at] = below(state, 1 << below(state, 6))
+    elif operation == DELETE:
+        length = _block_size(state, size - at)
+        move(data, at, data, at + length, size - at - length)
+        return size - length
+    elif operation == TRUNCATE:
+        return at + 1
+    else:
+        _change_number(state, data, size, operation == ADD)
+    return size
+
+
+@step
+def _line_up(
+    state: np.ndarray, data: np.ndarray, size: int, other: np.ndarray, start: int, end: int
+) -> tuple[int, int]:
+    """A place in each of two inputs where the same kind of thing may begin."""
+    if below(state, 3):
+        at = below(state, size)
+        return at, _find(other, start + below(state, end - start), end, data[at])
+    shared = 0
+    while shared < min(size, end - start, _SEARCH_LIMIT) and data[shared] == other[start + shared]:
+        shared += 1
+    shared -= below(state, min(shared, 2) + 1)
+    return (shared if below(state, 2) else size), start + shared
+
+
+@kernel
+def havoc(
+    state: np.ndarray,
+    parent: int,
+    corpus: np.ndarray,
+    bounds: np.ndarray,
+    tokens: np.ndarray,
+    token_bounds: np.ndarray,
+    runs: np.ndarray,
+    inputs: np.ndarray,
+) -> int:
+    """Fill a batch with mutants of one entry, and return how many fitted."""
+    parent_size = bounds[parent + 1] - bounds[parent]
+    limit = min(MAX_INPUT_BYTES, parent_size + max(_MIN_GROWTH, parent_size))
+    offset = 0
+    for index in range(len(runs)):
+        if offset + limit > len(inputs):
+            return index
+        data, size = inputs[offset:], parent_size
+        move(data, 0, corpus, bounds[parent], size)
+        for _ in range(_STACK_SIZES[below(state, 16)]):
+            operation = _OPERATIONS[below(state, len(_OPERATIONS))] if size else FILL
+            if operation < FILL:
+                size = _change_bytes(state, data, size, operation)
+                continue
+            # The rest put `length` bytes of `source` in the place of `replaced` bytes.
+            source, ends = corpus, bounds
+            if operation == TOKEN and len(token_bounds) > 1:
+                source, ends = tokens, token_bounds
+            chosen = parent if operation == OWN else below(state, len(ends) - 1)
+            start, end = ends[chosen], ends[chosen + 1]
+            at = below(state, size + 1) if below(state, 8) else size
+            length = end - start
+            if operation == FILL or not length:
+                operation, length = FILL, _block_size(state, limit)
+            elif operation >= SEGMENT:
+                at, start = _line_up(state, data, size, source, start, end)
+                if operation == SEGMENT and start < end and below(state, 3):
+                    end = _find(source, start + _block_size(state, end - start), end, source[start])
+                length = end - start
+            elif operation != TOKEN or len(token_bounds) == 1:
+                length = _block_size(state, length)
+                start += below(state, end - start - length + 1)
+            replaced = min(length, size - at) * below(state, 2)
+            if operation >= SEGMENT:
+                replaced = size - at if operation == TAIL else 0
+            length = min(length, limit - size + replaced)
+            move(data, at + length, data, at + replaced, size - at - replaced)
+            if operation == FILL:
+                byte = (0, 1, below(state, 256), np.int64(data[max(at - 1, 0)]) if size else 0)[
+                    below(state, 4)
+                ]
+                for place in range(at, at + length):
+                    data[place] = byte
+            else:
+                move(data, at, source, start, length)
+            size += length - replaced
+        runs[index]["offset"], runs[index]["size"] = offset, size
+        offset += size
+    return len(runs)

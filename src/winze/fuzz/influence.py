@@ -1,0 +1,80 @@
+"""Find which input bytes move which compares, by setting a nudged run's compares beside the original's."""
+
+import numpy as np
+
+from winze.fuzz.kernels import kernel
+
+# Changing the byte at `at` by `step` turned the operands of the original's compare `record` into these.
+# For texts, `left` is the offset of the first byte that changed and `right` the side that it is on.
+INFLUENCE = np.dtype([(name, "i8") for name in ("at", "step", "record", "left", "right")])
+# Once the nudged run has taken another way, most differences have other causes than the byte.
+_ROWS_PER_NUDGE, _ROWS_AFTER_PARTING = 96, 12
+FIRST_TEXT_KIND = 5
+
+
+@kernel
+def link_records(base: np.ndarray, cursors: np.ndarray, next_of_site: np.ndarray) -> None:
+    """Chain the records of each site. `cursors` must be -1 for these sites, and is left at their first."""
+    for index in range(len(base) - 1, -1, -1):
+        next_of_site[index] = cursors[base[index]["site"]]
+        cursors[base[index]["site"]] = index
+
+
+@kernel
+def find_influences(
+    base: np.ndarray,
+    base_texts: np.ndarray,
+    next_of_site: np.ndarray,
+    cursors: np.ndarray,
+    sites: np.ndarray,
+    nudges: np.ndarray,
+    runs: np.ndarray,
+    records: np.ndarray,
+    texts: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Match the n-th visit of each site in each run with its n-th in the original. Return the rows filled."""
+    count = start = 0
+    for run in range(len(runs)):
+        end = min(np.int64(runs[run]["compares_end"]), len(records))
+        for index in range(len(base) - 1, -1, -1):
+            cursors[base[index]["site"]] = index
+        limit, parted = min(count + _ROWS_PER_NUDGE, len(found)), False
+        for index in range(start, end):
+            record = records[index]
+            site = record["site"]
+            match = cursors[site] if site < len(cursors) else -1
+            if match != index - start and not parted:
+                limit, parted = min(limit, count + _ROWS_AFTER_PARTING), True
+            if count == limit:
+                break
+            if match < 0:
+                continue
+            cursors[site] = next_of_site[match]
+            original = base[match]
+            left, right = np.int64(record["left"]), np.int64(record["right"])
+            if sites[site]["kind"] >= FIRST_TEXT_KIND:
+                old, new, right = base_texts[original["text"]], texts[record["text"] % len(texts)], -1
+                for side in range(2):
+                    sizes = (
+                        (original["left"], record["left"])
+                        if side == 0
+                        else (original["right"], record["right"])
+                    )
+                    shared, same = min(np.int64(min(sizes[0], sizes[1])), old.shape[1]), 0
+                    while same < shared and old[side, same] == new[side, same]:
+                        same += 1
+                    if same < shared or sizes[0] != sizes[1]:
+                        left, right = same, side
+                if right < 0:
+                    continue
+            else:
+                changes = (left ^ np.int64(original["left"])) | (right ^ np.int64(original["right"]))
+                if changes << 64 - 8 * np.int64(sites[site]["width"]) == 0:
+                    continue
+            row = found[count]
+            row["at"], row["step"], row["record"] = nudges[run, 0], nudges[run, 1], match
+            row["left"], row["right"] = left, right
+            count += 1
+        start = end
+    return count

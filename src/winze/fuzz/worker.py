@@ -1,0 +1,99 @@
+"""A worker process: run one search, and keep the campaign's owner informed."""
+
+import contextlib
+import signal
+import time
+from multiprocessing.connection import Connection
+from types import FrameType
+
+from winze.errors import MachineError, WinzeError
+from winze.fuzz import events
+from winze.fuzz.events import Find, Finished, Preparing, Running, Stop, Task
+from winze.run.runner import Runner
+
+_SECONDS_BETWEEN_LOOKS = 0.02
+_SECONDS_BETWEEN_PROGRESS = 0.25
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def work(task: Task, channel: Connection) -> None:
+    def terminate(number: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise _Terminated
+
+    error = None
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        with Runner(task.target, lambda text: channel.send(Preparing(text))) as runner:
+            _Worker(task, channel, runner).run()
+    except (_Terminated, EOFError, ConnectionError):
+        pass
+    except WinzeError as failure:
+        error = failure
+    except OSError as failure:
+        error = MachineError(f"A worker failed: {failure}.\nCheck the machine with: winze doctor")
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with contextlib.suppress(ConnectionError):
+        channel.send(Finished(error))
+
+
+class _Worker:
+    def __init__(self, task: Task, channel: Connection, runner: Runner) -> None:
+        channel.send(Preparing("Loading the search, which is compiled on first use"))
+        from winze.fuzz.search import Search  # Numba is slow to import, and a target that fails needs none
+
+        self._task, self._channel, self._runner = task, channel, runner
+        self._search = Search(task, runner, channel.send)
+        self._mode = ""
+        self._adopted: list[Find] = []
+        self._stopped = False
+        self._next_look = self._next_progress = 0.0
+
+    def run(self) -> None:
+        search, max_runs = self._search, self._task.max_runs
+        try:
+            search.run_seeds(self._told_to_stop)
+            self._announce_mode()
+            while not (
+                search.goal_met
+                or self._told_to_stop()
+                or (max_runs is not None and self._runner.runs >= max_runs)
+            ):
+                while self._adopted:
+                    search.adopt(self._adopted.pop())
+                search.step()
+                self._announce_mode()
+        finally:
+            with contextlib.suppress(ConnectionError):
+                self._channel.send(search.progress())
+
+    def _announce_mode(self) -> None:
+        runner = self._runner
+        if self._mode != runner.mode:
+            self._mode = runner.mode
+            self._channel.send(Running(runner.mode, runner.reason, runner.modules.edges))
+
+    def _told_to_stop(self) -> bool:
+        """Also the moment to exchange news with the owner."""
+        if (now := time.monotonic()) < self._next_look:
+            return self._stopped
+        self._next_look = now + _SECONDS_BETWEEN_LOOKS
+        channel, tokens = self._channel, self._search.tokens
+        while channel.poll():
+            match channel.recv():
+                case Stop():
+                    self._stopped = True
+                case Find() as find:
+                    self._adopted.append(find)
+                case events.Tokens(shared):
+                    tokens.add(shared)
+        if now >= self._next_progress:
+            self._next_progress = now + _SECONDS_BETWEEN_PROGRESS
+            channel.send(self._search.progress())
+            if tokens.unshared:
+                channel.send(events.Tokens(tokens.unshared))
+                tokens.unshared = []
+        return self._stopped
