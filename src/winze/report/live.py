@@ -24,7 +24,7 @@ _SECONDS_HIGHLIGHTED = 3
 _SECONDS_UNTIL_STALLED = 300
 _MAX_NEWS = 14
 _MAX_LATEST = 4
-_FIXED_ROWS = 10  # the frame, the figures, the rules and a line to spare
+_FIXED_ROWS = 10  # the frame, the figures, the rules, the cursor's line and one to spare
 
 
 class LiveScreen:
@@ -101,7 +101,9 @@ class LiveScreen:
             self._finds_table(latest, prominent=False),
         )
         title, hint = Text(self._title, "bold"), Text("Ctrl-C stops; the same command resumes", "dim")
-        return Panel(body, title=title, title_align="left", subtitle=hint, subtitle_align="right")
+        panel = Panel(body, title=title, title_align="left", subtitle=hint, subtitle_align="right")
+        # The cursor rests on an empty line, where an echoed ^C cannot wrap and shift the next frame.
+        return Group(panel, Text())
 
     def _figures_table(self) -> Table:
         figures = self._figures
