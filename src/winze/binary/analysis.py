@@ -5,9 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from winze.binary import unwind
-from winze.binary.codemap import CodeMap
+from winze.binary.codemap import LINKER_STUB, CodeMap
 from winze.binary.elf import Elf
 from winze.binary.instructions import Flow, Indexes, Instructions, Mask, previous
 from winze.binary.jump_tables import find_jump_tables
@@ -23,7 +24,7 @@ def analyse(path: Path) -> CodeMap:
     code = decode(elf, ranges)
     if not len(code):
         nothing = np.zeros(0, np.int64)
-        return CodeMap(code, nothing, {}, {}, nothing, nothing, nothing, nothing, {})
+        return CodeMap(code, np.zeros(0, np.uint8), nothing, {}, {}, nothing, nothing, nothing, nothing, {})
 
     taken = np.concatenate([code.reference, code.constant, np.array(elf.stored_addresses, np.int64)])
     named = [elf.entry, *(symbol.address for symbol in elf.functions)]
@@ -33,7 +34,16 @@ def analyse(path: Path) -> CodeMap:
     pads = _rows(code, np.array([pad for frame in frames for pad in frame.landing_pads], np.int64))
     jumps, targets, sizes = find_jump_tables(elf, code, starts)
     unsafe = _unsafe_functions(elf, code, starts, undeclared)
-    return CodeMap(code, starts, _names(elf, code), unsafe, pointed_at, pads, jumps, targets, sizes)
+    names = _names(elf, code)
+    return CodeMap(code, _content(elf, code), starts, names, unsafe, pointed_at, pads, jumps, targets, sizes)
+
+
+def _content(elf: Elf, code: Instructions) -> NDArray[np.uint8]:
+    content = np.zeros(code.end[-1] - code.address[0], np.uint8)
+    for start, end in elf.code_ranges:
+        part = np.frombuffer(elf.read(start, end - start), np.uint8)
+        content[start - code.address[0] :][: len(part)] = part
+    return content
 
 
 def _split(code_ranges: list[tuple[int, int]], declared: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -86,7 +96,7 @@ def _unsafe_functions(elf: Elf, code: Instructions, starts: Indexes, undeclared:
         "it jumps into the middle of an instruction": stray & ~code.flows(Flow.CALL),
         "it holds data, or an instruction that cannot be moved": code.flows(Flow.UNSUPPORTED),
         "the loader changes its code": np.full(len(code), elf.has_text_relocations),
-        "it is a linker stub": _within(code, elf.stub_ranges),
+        LINKER_STUB: _within(code, elf.stub_ranges),
     }
     return {
         function: reason

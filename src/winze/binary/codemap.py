@@ -6,9 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from winze import cache
 from winze.binary.instructions import FlagUse, Flow, Indexes, Instructions, Mask, previous
+
+LINKER_STUB = "it is a linker stub"
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class CodeMap:
     """Places are rows of `instructions`. Functions are consecutive runs of rows, and cover them all."""
 
     instructions: Instructions
+    content: NDArray[np.uint8]  # from the first instruction to the last
     function_starts: Indexes
     names: dict[int, list[str]]  # by address; also the names of linker stubs and import slots
     unsafe: dict[int, str]  # the reason, for each function that cannot be moved
@@ -32,6 +36,40 @@ class CodeMap:
     @cached_property
     def function_ends(self) -> Indexes:
         return np.append(self.function_starts[1:], len(self.instructions))
+
+    @cached_property
+    def linker_stubs(self) -> Mask:
+        """By function."""
+        stubs = [function for function, reason in self.unsafe.items() if reason == LINKER_STUB]
+        return np.isin(np.arange(len(self.function_starts)), stubs)
+
+    @cached_property
+    def computed_jumps(self) -> Mask:
+        """Indirect jumps, other than tail calls through a fixed slot."""
+        return np.asarray(self.instructions.flows(Flow.INDIRECT_JUMP) & (self.instructions.reference == 0))
+
+    @cached_property
+    def crossings(self) -> tuple[Indexes, Indexes]:
+        """Pairs of parts of one function: the first jumps into the second, and not as a tail call."""
+        code = self.instructions
+        jumps = np.flatnonzero(code.flows(Flow.BRANCH, Flow.JUMP) & (code.target_row >= 0))
+        sources, targets = (
+            np.append(jumps, self.table_jumps),
+            np.append(code.target_row[jumps], self.table_targets),
+        )
+        callable_ = code.mask(np.append(self.pointed_at, code.target_row[code.flows(Flow.CALL)]))
+        tail_call = code.mask(self.function_starts)[targets] & (
+            callable_[targets] | code.flows(Flow.JUMP)[sources]
+        )
+        crossing = (self.function_of[sources] != self.function_of[targets]) & ~tail_call
+        return self.function_of[sources[crossing]], self.function_of[targets[crossing]]
+
+    def bytes_of(self, rows: Indexes) -> list[bytes]:
+        code, content = self.instructions, self.content.data
+        starts = (code.address[rows] - code.address[0]).tolist()
+        return [
+            bytes(content[at : at + size]) for at, size in zip(starts, code.size[rows].tolist(), strict=True)
+        ]
 
     def function_names(self, function: int) -> list[str]:
         return self.names.get(int(self.instructions.address[self.function_starts[function]]), [])

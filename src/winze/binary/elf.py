@@ -28,6 +28,7 @@ class Elf:
         self.position_independent = binary.header.file_type == lief.ELF.Header.FILE_TYPE.DYN
         self.entry = binary.entrypoint
         self._segments = [s for s in binary.segments if s.type == lief.ELF.Segment.TYPE.LOAD]
+        self.base = min((s.virtual_address for s in self._segments), default=0)
         content = memoryview(path.read_bytes())
         self._loaded = [
             (s.virtual_address, content[s.file_offset : s.file_offset + s.physical_size])

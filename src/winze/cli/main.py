@@ -13,6 +13,7 @@ from winze.errors import WinzeError
 COMMANDS = {
     "fuzz": "search for inputs that reach new code or crash a program",
     "status": "show a campaign's figures",
+    "trace": "run a program once, and show which blocks it reached and where it stalled",
     "doctor": "check what this machine supports, and what to install",
 }
 _PURPOSE = "Fuzz native Linux programs as they are: no rebuild, no harness."

@@ -29,16 +29,21 @@ class Counters:
         return len(self.entries) + 2 * len(self.branches) + len(self.landings)
 
 
+def entries_and_landings(code_map: CodeMap, moved: Mask) -> tuple[Mask, Mask]:
+    """Where control arrives from outside a function, and where its indirect jumps may lead."""
+    code = code_map.instructions
+    starts = code.mask(code_map.function_starts)
+    guessed = code.mask(np.append(code_map.orphans, code_map.pointed_at))
+    guessed &= code_map.functions_with(code_map.computed_jumps)[code_map.function_of]
+    landings = moved & ~starts & (guessed | code.mask(code_map.table_targets))
+    return moved & (starts | code.mask(code_map.landing_pads)), landings
+
+
 def place_counters(code_map: CodeMap, probed: Mask) -> Counters:
     code = code_map.instructions
     moved = probed[code_map.function_of]
-    starts = code.mask(code_map.function_starts)
-    entries = moved & (starts | code.mask(code_map.landing_pads))
+    entries, landings = entries_and_landings(code_map, moved)
     branches = moved & code.flows(Flow.BRANCH)
-    jumps_indirectly = code_map.functions_with(code.flows(Flow.INDIRECT_JUMP) & (code.reference == 0))
-    guessed = code.mask(np.append(code_map.orphans, code_map.pointed_at))
-    guessed &= jumps_indirectly[code_map.function_of]
-    landings = moved & ~starts & (guessed | code.mask(code_map.table_targets))
 
     per_row = entries.astype(np.int64) + landings + 2 * branches
     before = np.cumsum(per_row) - per_row

@@ -3,8 +3,6 @@
 The rest of the original stays whole and may run, so a patch never covers a place that it can jump to.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from winze.binary.codemap import CodeMap
@@ -22,9 +20,7 @@ def entry_patches(code_map: CodeMap, moved: Mask, calls_in_place: Indexes) -> In
     ways_in = code.mask(np.append(code_map.function_starts, resumed[resumed < len(code)]))
     interior = ~code.mask(code_map.function_starts)
     jumped_into = code.mask(code.target_row[~moved]) | code.mask(code_map.pointed_at)
-    original_may_run = code_map.functions_with(
-        (interior & (ways_in | jumped_into)) | code.flows(Flow.INDIRECT_JUMP) & (code.reference == 0)
-    )
+    original_may_run = code_map.functions_with((interior & (ways_in | jumped_into)) | code_map.computed_jumps)
     # Such a function's original goes on into its split-off parts.
     crossing = np.flatnonzero((code.target_row >= 0) & original_may_run[code_map.function_of])
     original_may_run |= code_map.functions_with(
@@ -46,9 +42,18 @@ def entry_patches(code_map: CodeMap, moved: Mask, calls_in_place: Indexes) -> In
     return rows[room >= PATCH_SIZE]
 
 
-def system_call_windows(
-    code_map: CodeMap, moved: Mask, code_at: Callable[[Indexes], list[bytes]]
-) -> tuple[Indexes, Indexes]:
+def calls_with_room(code_map: CodeMap, moved: Mask, calls: Indexes) -> Indexes:
+    """Those of the calls that can run in place: every way in before them, and their return, has its patch."""
+    code = code_map.instructions
+    ways_in = np.unique(np.concatenate([code_map.function_starts, code_map.landing_pads]))
+    way_in = code.address[ways_in[np.searchsorted(ways_in, calls, "right") - 1]]
+    calls = calls[code.address[calls] - way_in >= PATCH_SIZE]
+    # A return to a place that is also jumped to could not tell its probe from the jumps' probes.
+    returns = code.mask(entry_patches(code_map, moved, calls)) & ~code_map.jumped_to
+    return np.asarray(calls[np.append(returns, False)[calls + 1]])
+
+
+def system_call_windows(code_map: CodeMap, moved: Mask) -> tuple[Indexes, Indexes]:
     """First and last rows of the straight runs that move so that the runtime sees a system call."""
     code = code_map.instructions
     doubtful = np.zeros(len(code_map.function_starts), bool)
@@ -59,7 +64,7 @@ def system_call_windows(
     windows: list[tuple[int, int]] = []
     for row in np.flatnonzero(code.flows(Flow.SYSTEM_CALL) & ~moved).tolist():
         taken = windows[-1][1] if windows else -1
-        before = code_at(np.array([row - 1]))[0]
+        before = code_map.bytes_of(np.array([row - 1]))[0]
         if row <= taken or is_signal_return(before):
             continue
         # Data among the code can look like the instruction, but hardly like the load of its number too.

@@ -1,5 +1,6 @@
 """A plan: one module's rewritten code, as the runtime loads it, and what Python knows of its probes."""
 
+import hashlib
 import pickle
 from dataclasses import dataclass
 from enum import Enum
@@ -8,7 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from winze import cache
-from winze.probes.selection import is_system_library
+from winze.binary.codemap import CodeMap
+from winze.binary.instructions import Mask
+from winze.probes.selection import is_system_library, movable
+from winze.probes.visits import Visits, place_visits
 
 # struct plan in run/runtime/protocol.h
 PLAN_HEADER = np.dtype(
@@ -16,7 +20,7 @@ PLAN_HEADER = np.dtype(
         (name, "<u4")
         for name in (
             *("marks", "counters", "slots", "landings", "code", "code_size", "origins", "region_size"),
-            *("original_start", "groups", "sites", "references", "patches", "landing_entries"),
+            *("original_start", "groups", "sites", "references", "patches", "landing_entries", "clock"),
         )
     ]
 )
@@ -74,3 +78,19 @@ def plan(path: Path, name: str) -> Plan:
 
     folder = cache.entry(name, fill)
     return Plan(folder, pickle.loads((folder / "facts.pickle").read_bytes()))
+
+
+def trace_plan(path: Path, found: CodeMap, wanted: Mask) -> tuple[Path, Visits]:
+    """The image that traces these functions, and its probes."""
+
+    def fill(folder: Path) -> None:
+        from winze.probes.tracing import traced_image  # its libraries are slow to import
+
+        watched = movable(found, wanted)
+        visits = place_visits(found, watched)
+        (folder / "trace").write_bytes(traced_image(found, watched, visits))
+        (folder / "visits.pickle").write_bytes(pickle.dumps(visits))
+
+    choice = hashlib.sha256(wanted.tobytes()).hexdigest()[:16]
+    folder = cache.entry(f"{cache.content_key(path)}-trace-{choice}", fill)
+    return folder / "trace", pickle.loads((folder / "visits.pickle").read_bytes())

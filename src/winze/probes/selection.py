@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from winze.binary.codemap import CodeMap
-from winze.binary.instructions import Flow, Mask
+from winze.binary.instructions import Flow, Indexes, Mask
 
 _SYSTEM_LIBRARY = re.compile(
     r"(ld-linux.*|ld|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|nss_\w+|gcc_s|unwind"
@@ -18,6 +18,8 @@ _RUNTIME_FUNCTION = re.compile(
     rf"_*({_RUNTIMES}|interceptor)_|_Z+N[KL]?\d+(__({_RUNTIMES})|fuzzer)[\dL]|_Unwind_|__afl_"
 )
 _HARNESS_PREFIX = "LLVMFuzzer"
+_COVERAGE_CALLBACK = "__sanitizer_cov_trace_"
+_SANITIZER_REPORT = re.compile(r"__(a|hwa|l|m|t)san_init|__ubsan_handle_")
 
 
 def is_system_library(path: Path) -> bool:
@@ -26,12 +28,24 @@ def is_system_library(path: Path) -> bool:
 
 def probed_functions(code_map: CodeMap) -> Mask:
     """The functions that are the target's own and can be moved."""
-    probed = ~_linked_runtime(code_map)
-    probed[list(code_map.unsafe)] = False
-    return probed
+    return movable(code_map, ~linked_runtime(code_map))
 
 
-def _linked_runtime(code_map: CodeMap) -> Mask:
+def movable(code_map: CodeMap, wanted: Mask) -> Mask:
+    return wanted & ~np.isin(np.arange(len(wanted)), list(code_map.unsafe))
+
+
+def coverage_callbacks(code_map: CodeMap) -> Indexes:
+    """A libFuzzer build's calls to its own engine."""
+    names = (name for known in code_map.names.values() for name in known)
+    return code_map.calls_to({name for name in names if name.startswith(_COVERAGE_CALLBACK)})
+
+
+def uses_sanitizer(code_map: CodeMap) -> bool:
+    return any(_SANITIZER_REPORT.match(name) for known in code_map.names.values() for name in known)
+
+
+def linked_runtime(code_map: CodeMap) -> Mask:
     """A statically linked runtime: functions with its names, and helpers that only they call."""
     count = len(code_map.function_starts)
     names = [code_map.function_names(function) for function in range(count)]

@@ -1,6 +1,5 @@
 """The compares that get a probe: instructions that set a condition's flags, and calls that compare."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,13 +28,13 @@ class Sites:
     site_of_counter: Indexes  # the compare that decides each counter's edge, or -1
 
 
-def find_sites(
-    code_map: CodeMap, moved: Mask, counters: Counters, code_at: Callable[[Indexes], list[bytes]]
-) -> Sites:
+def find_sites(code_map: CodeMap, moved: Mask, counters: Counters) -> Sites:
     code = code_map.instructions
     readers, setters = code_map.conditions
     candidates = np.unique(setters[moved[setters]])
-    found = zip(candidates.tolist(), map(probe_code.compare_probe, code_at(candidates)), strict=True)
+    found = zip(
+        candidates.tolist(), map(probe_code.compare_probe, code_map.bytes_of(candidates)), strict=True
+    )
     probes = {row: probe for row, probe in found if probe}
     instruction_sites = len(probes)
     for kind, arguments, names in _COMPARING_CALLS:

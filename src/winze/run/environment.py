@@ -28,3 +28,13 @@ def fuzzing_environment(scratch: Path, check_leaks: bool) -> dict[str, str]:
     if not check_leaks:
         options.append("detect_leaks=0")
     return environment | dict.fromkeys(names, ":".join(options))
+
+
+def in_place_environment(runtime: str, watcher: str) -> dict[bytes, bytes]:
+    """The user's own, as it was before Python changed any of it. The runtime removes what follows it."""
+    settings = (each.partition(b"=") for each in Path("/proc/self/environ").read_bytes().split(b"\0"))
+    environment = {name: value for name, equals, value in settings if name and equals}
+    environment[b"WINZE_WATCHER"] = watcher.encode()
+    for name, ours in [(b"LD_PRELOAD", runtime.encode()), (b"ASAN_OPTIONS", b"verify_asan_link_order=0")]:
+        environment[name] = b"%s:%s" % (ours, environment.get(name, b""))
+    return environment

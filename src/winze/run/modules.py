@@ -17,6 +17,12 @@ from winze.run.machine import usable_cores
 from winze.run.protocol import CONSTANTS, FIRST_COUNTER, pack
 
 _HARNESS, _INITIALIZE = "LLVMFuzzerTestOneInput", "LLVMFuzzerInitialize"
+MAX_PATHS_BYTES = CONSTANTS["MAX_MODULES"] * CONSTANTS["PATH_BYTES"]
+
+
+def module_paths(message: bytes, program: Path) -> list[Path]:
+    """Read the runtime's list of modules, in which the program has no name."""
+    return [Path(os.fsdecode(name)) if name else program for name in message.split(b"\0")[:-1]]
 
 
 class Modules:
@@ -38,8 +44,8 @@ class Modules:
         self.has_sanitizer = bool(entry_points - {_HARNESS, _INITIALIZE})
         if self.counters > CONSTANTS["MAX_COUNTERS"] or sites > CONSTANTS["MAX_SITES"]:
             raise TargetError(
-                f"{paths[0]} and its libraries have {self.edges:,} edges and {sites:,} compares, more than the "
-                f"{CONSTANTS['MAX_COUNTERS']:,} and {CONSTANTS['MAX_SITES']:,} that winze can watch.\n"
+                f"{paths[0]} and its libraries have {self.edges:,} edges and {sites:,} compares, more than "
+                f"the {CONSTANTS['MAX_COUNTERS']:,} and {CONSTANTS['MAX_SITES']:,} that winze can watch.\n"
                 "Fuzz a harness that links only the part under test."
             )
 
@@ -77,7 +83,8 @@ def _plan_in_other_processes(paths: list[Path], announce: Callable[[str], None])
     """Planning takes far more memory than fuzzing, and Python would never give it back."""
 
     def fill_cache(path: Path) -> None:
-        code = "import sys, pathlib, winze.probes.plan as p; p.plan(f := pathlib.Path(sys.argv[1]), p.plan_name(f))"
+        code = "import sys, pathlib, winze.probes.plan as p; f = pathlib.Path(sys.argv[1]); "
+        code += "p.plan(f, p.plan_name(f))"
         # If it fails, planning again in this process gives the error.
         if subprocess.run([sys.executable, "-P", "-c", code, path], capture_output=True).returncode < 0:
             raise MachineError(

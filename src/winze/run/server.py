@@ -16,7 +16,7 @@ from winze.run.confine import ConfinedProcess, Scratch
 from winze.run.confine.family import read_proc
 from winze.run.environment import RUNTIME, fuzzing_environment
 from winze.run.memory import SharedMemory
-from winze.run.modules import Modules
+from winze.run.modules import MAX_PATHS_BYTES, Modules, module_paths
 from winze.run.protocol import CONSTANTS, SIGNALLED, pack
 from winze.run.target import Target
 
@@ -83,8 +83,7 @@ class Server:
 
     def _shake_hands(self, input_file: Path, output_file: Path) -> None:
         stage, role, target = self._stage, self._role, self._stage.target
-        names = self._await_start().split(b"\0")[:-1]
-        paths = [Path(os.fsdecode(name)) if name else target.program for name in names]
+        paths = module_paths(self._await_start(), target.program)
         modules = stage.modules = stage.modules or Modules(paths, stage.announce)
         if paths != modules.paths:
             raise TargetError(f"The libraries of {target.program} have changed.\nRun the same command again.")
@@ -119,7 +118,7 @@ class Server:
             raise TargetError(
                 f"{program} did not reach main() within {START_SECONDS} s.\nCheck that it starts when run by itself."
             )
-        if message := self._receive(CONSTANTS["MAX_MODULES"] * CONSTANTS["PATH_BYTES"]):
+        if message := self._receive(MAX_PATHS_BYTES):
             return message
         said = messages.message(messages.tail(self.errors), 0, b"")
         code = os.waitstatus_to_exitcode(self._process.close())

@@ -106,11 +106,15 @@ def _flag_use(read: Indexes, modified: Indexes) -> np.ndarray:
         FlagUse.NEEDS_KEPT: read & _COUNTER_FLAGS != 0,
         FlagUse.REPLACES: modified & _COUNTER_FLAGS == _COUNTER_FLAGS,
     }
-    return np.sum([holds * int(use) for use, holds in uses.items()], axis=0, dtype=np.uint8)
+    return np.asarray(sum(holds * int(use) for use, holds in uses.items()), np.uint8)
 
 
 def decode_one(code: bytes) -> Instruction:
     return Decoder(64, code).decode()
+
+
+def disassembly(code: bytes, address: int) -> list[str]:
+    return [f"{instruction:xs}" for instruction in Decoder(64, code, ip=address)]
 
 
 def displacement_offset(code: bytes) -> int:

@@ -11,6 +11,7 @@ from iced_x86 import (
     Mnemonic,
     OpKind,
     Register,
+    Register_,
     RegisterExt,
 )
 
@@ -33,6 +34,15 @@ COUNT_KEEPING_FLAGS = Template(
     _LEAVE,
 )
 BURN_FUEL = Template("48ff0d {fuel} 0f88 {cut}")  # dec qword [fuel]; js cut
+
+_NOTE_FIRST_VISIT = "50 488d05 {record} e8 {thunk} 58"  # push rax; lea rax, [record]; call thunk; pop rax
+FIRST_VISIT = Template(_ENTER, _NOTE_FIRST_VISIT, _LEAVE, "e9 {back}")
+FIRST_VISIT_THUNK = Template(
+    "9c 51 56 57 4153 4889c6",  # pushf; push rcx, rsi, rdi, r11; mov rsi, rax
+    "bf01000000 b8e4000000 0f05",  # clock_gettime(CLOCK_MONOTONIC, rsi)
+    "f0480fc13d {rank} 48ffc7 48897e10",  # lock xadd [rank], rdi; inc rdi; mov [rsi+16], rdi
+    "415b 5f 5e 59 9d c3",
+)
 
 _SAVE_SCRATCH = "4153 4152 4151 4150 52 56 57"  # push r11, r10, r9, r8, rdx, rsi, rdi
 _RESTORE_SCRATCH = "5f 5e 5a 4158 4159 415a 415b"
@@ -86,6 +96,18 @@ _KINDS = {
     **dict.fromkeys(_FLOAT_WIDTHS, Compare.FLOATS),
     Mnemonic.BT: Compare.BIT,
 }
+
+
+@functools.cache
+def visit(ticks: bool, keeps_flags: bool) -> Template:
+    """Count a visit and stamp it with the clock. The visit that makes the count zero is the first."""
+    tick = "48ff05 {tick}" if ticks else ""  # inc qword [clock]
+    stamp = "ff35 {clock} 8f05 {stamp}"  # push [clock]; pop [stamp]
+    count = "48ff05 {count}"
+    if not keeps_flags:
+        return Template(tick, _ENTER, stamp, _LEAVE, count, "0f84 {detour}")  # jz detour
+    first = f"750e {_NOTE_FIRST_VISIT}"  # jnz over it
+    return Template(_ENTER, "50", _SAVE_FLAGS, tick, stamp, count, first, _RESTORE_FLAGS, "58", _LEAVE)
 
 
 @functools.cache
@@ -163,7 +185,7 @@ def _load(
     instruction: Instruction,
     operand: int,
     width: int,
-    into: Register = Register.RAX,
+    into: Register_ = Register.RAX,
     stack_shift: int = _COMPARE_FRAME,
 ) -> str | None:
     """Code that loads an operand without touching the flags. Bits above the width are left to chance."""
@@ -172,7 +194,7 @@ def _load(
         return None
     if kind == OpKind.REGISTER:
         return _load_register(instruction.op_register(operand), into)
-    if OpKind.IMMEDIATE8 <= kind <= OpKind.IMMEDIATE32TO64:  # type: ignore[operator]
+    if OpKind.IMMEDIATE8 <= kind <= OpKind.IMMEDIATE32TO64:
         return "48c7c0" + (instruction.immediate(operand) & 0xFFFFFFFF).to_bytes(4, "little").hex()
     # The thread pointer's segment holds the stack protector's secret, which no input controls.
     if kind != OpKind.MEMORY or instruction.segment_prefix in (Register.FS, Register.GS):
@@ -189,7 +211,7 @@ def _load(
     return _encode(Instruction.create_reg_mem(_LOADS[width], register, memory))
 
 
-def _load_register(source: Register, into: Register) -> str | None:
+def _load_register(source: Register_, into: Register_) -> str | None:
     if source in _HIGH_BYTES:
         return _encode(Instruction.create_reg_reg(Code.MOVZX_R32_RM8, Register.EAX, source))
     if RegisterExt.is_xmm(source) and RegisterExt.number(source) < 16:

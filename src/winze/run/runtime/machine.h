@@ -6,7 +6,7 @@
 #error "The runtime supports only x86-64 so far."
 #endif
 
-enum { PAGE = 4096, STACK_REGISTER = 7, RETURN_REGISTER = 16 };  // DWARF numbers
+enum { PAGE = 4096, JUMP_SIZE = 5, STACK_REGISTER = 7, RETURN_REGISTER = 16 };  // DWARF numbers
 
 static inline long raw_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -25,5 +25,5 @@ static inline void zero(void *to, u64 size) {
 
 static inline void write_jump(u8 *at, u8 *to) {
     at[0] = 0xe9;
-    *(int32_t *)(at + 1) = to - (at + 5);
+    *(int32_t *)(at + 1) = to - (at + JUMP_SIZE);
 }

@@ -3,6 +3,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "runtime.h"
 
@@ -12,16 +13,40 @@ int (*harness)(const u8 *data, size_t size), (*initialize_harness)(int *argc, ch
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
-static struct dl_phdr_info loaded[MAX_MODULES];
-static u32 loaded_count;
+static struct loaded {
+    struct dl_phdr_info info;
+    struct module *module;
+    u32 survey;  // the latest that found it; 0 for a free entry
+    bool is_new;
+} loaded[MAX_MODULES];
+static u32 survey;
 
 static int note_module(struct dl_phdr_info *info, size_t size, void *unused) {
-    (void)size, (void)unused;
+    (void)unused;
+    bool is_copy = size < sizeof *info;
     bool is_kernels = info->dlpi_addr && info->dlpi_addr == getauxval(AT_SYSINFO_EHDR);
-    if (is_kernels || info->dlpi_addr == (u64)&__ehdr_start) return 0;
-    if (loaded_count == MAX_MODULES) give_up("winze's runtime cannot handle so many libraries\n");
-    loaded[loaded_count++] = *info;
+    if (is_kernels || is_copy || info->dlpi_addr == (u64)&__ehdr_start) return 0;
+    struct loaded *entry = NULL;
+    for (struct loaded *each = loaded; each < loaded + MAX_MODULES; each++)
+        if (each->survey ? each->info.dlpi_phdr == info->dlpi_phdr : !entry) entry = each;
+    if (!entry) give_up("winze's runtime cannot handle so many libraries\n");
+    if (!entry->survey) *entry = (struct loaded){*info, .is_new = true};
+    entry->survey = survey;
     return 0;
+}
+
+static u64 list_bytes(const struct plan *plan) {
+    return 4 * (plan->groups + 1ul + plan->references + 2 * plan->patches + 2 * plan->landing_entries);
+}
+
+static void forget(struct loaded *unloaded) {
+    if (unloaded->module) {
+        struct module old = *unloaded->module;
+        *unloaded->module = (struct module){0};
+        SYS(munmap, old.region, old.plan.region_size);
+        SYS(munmap, old.group_starts, list_bytes(&old.plan));
+    }
+    *unloaded = (struct loaded){0};
 }
 
 static void protect_code(const struct dl_phdr_info *info, int protection) {
@@ -50,20 +75,34 @@ static void read_plan(int file, void *to, u64 size, u64 offset) {
     if ((u64)SYS(pread64, file, to, size, offset) != size) give_up("winze's runtime cannot read a cached plan\n");
 }
 
-static void load_plan(const struct dl_phdr_info *info, const struct placement *placement) {
-    struct module *module = &modules[module_count];
+// What the probes write outlives the process that ran, so that its parent can read it.
+static void share_results(const struct module *module, const struct placement *placement) {
+    int access = PROT_READ | PROT_WRITE, flags = MAP_SHARED | MAP_FIXED;
+    if (!placement->results[0]) {
+        SYS(mmap, module->region, module->plan.slots, access, flags | MAP_ANONYMOUS, -1);
+    } else {
+        int file = SYS(openat, AT_FDCWD, placement->results, O_RDWR);
+        if (file < 0) give_up("winze's runtime cannot open the file for its results\n");
+        SYS(mmap, module->region, module->plan.slots, access, flags, file, placement->results_at);
+        if (module->plan.clock) SYS(mmap, module->region + module->plan.clock, PAGE, access, flags, file, 0);
+        SYS(close, file);
+    }
+    if (!module->plan.clock) *(i64 *)module->region = INT64_MAX;  // fuel
+}
+
+static struct module *load_plan(const struct dl_phdr_info *info, const struct placement *placement) {
+    struct module *module = modules;
+    while (module->region) module++;
     struct plan *plan = &module->plan;
     int file = SYS(openat, AT_FDCWD, placement->plan, O_RDONLY);
     read_plan(file, plan, sizeof *plan, 0);
     u8 *base = module->base = (u8 *)info->dlpi_addr;
     u8 *region = module->region = map_near((u64)base + plan->original_start, plan->region_size);
     module->first_counter = placement->first_counter;
-    // The counters outlive the child that ran, so that its parent can read them.
-    SYS(mmap, region, plan->slots, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1);
-    *(i64 *)region = INT64_MAX;  // fuel
+    share_results(module, placement);
     read_plan(file, region + plan->code, plan->code_size, PAGE);
     SYS(mmap, region + plan->origins, plan->code_size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, PAGE + plan->code_size);
-    u64 size = 4 * (plan->groups + 1 + plan->references + 2 * plan->patches + 2 * plan->landing_entries);
+    u64 size = list_bytes(plan);
     u32 *list = module->group_starts = reserve(size);
     read_plan(file, list, size, PAGE + 2 * (u64)plan->code_size);
     SYS(mprotect, list, size, PROT_READ);
@@ -81,29 +120,52 @@ static void load_plan(const struct dl_phdr_info *info, const struct placement *p
     for (u32 i = 0; i < plan->landing_entries; i++, list += 2) ((u32 *)(region + plan->landings))[list[0]] = list[1];
     SYS(mprotect, region + plan->slots, plan->code - plan->slots, PROT_READ);
     SYS(mprotect, region + plan->code, plan->code_size, PROT_READ | PROT_EXEC);
-    module_count++;
+    module_count = MAX(module_count, module - modules + 1);
 
     protect_code(info, PROT_READ | PROT_WRITE | PROT_EXEC);
     for (u32 i = 0; i < plan->patches; i++) write_jump(base + patches[2 * i], region + patches[2 * i + 1]);
     protect_code(info, PROT_READ | PROT_EXEC);
+    return module;
 }
 
-void load_modules(void) {
+bool find_new_modules(void) {
+    survey++;
     dl_iterate_phdr(note_module, NULL);
+    bool any = false;
+    for (struct loaded *each = loaded; each < loaded + MAX_MODULES; each++) {
+        if (each->survey && each->survey != survey) forget(each);
+        any |= each->is_new;
+    }
+    return any;
+}
+
+bool load_new_modules(int control) {
     char *paths = reserve(MAX_MODULES * PATH_BYTES), *end = paths;
-    for (u32 i = 0; i < loaded_count; i++) {
-        u64 length = text_length(loaded[i].dlpi_name, PATH_BYTES - 1);
-        copy(end, loaded[i].dlpi_name, length);
+    for (const struct loaded *each = loaded; each < loaded + MAX_MODULES; each++) {
+        if (!each->is_new) continue;
+        u64 length = text_length(each->info.dlpi_name, PATH_BYTES - 1);
+        copy(end, each->info.dlpi_name, length);
         end += length + 1;
     }
-    SYS(write, CONTROL_FD, paths, end - paths);
+    SYS(sendto, control, paths, end - paths, MSG_NOSIGNAL);
     SYS(munmap, paths, MAX_MODULES * PATH_BYTES);
-    for (u32 i = 0; i < loaded_count; i++) {
+    for (struct loaded *each = loaded; each < loaded + MAX_MODULES; each++) {
         static struct placement placement;
-        if (SYS(read, CONTROL_FD, &placement, sizeof placement) != sizeof placement) give_up("");
-        if (placement.plan[0]) load_plan(&loaded[i], &placement);
-        if (placement.harness && !harness) harness = (void *)(loaded[i].dlpi_addr + placement.harness);
+        if (!each->is_new) continue;
+        if (!receive(control, &placement, sizeof placement)) return false;
+        each->is_new = false;
+        if (placement.plan[0]) each->module = load_plan(&each->info, &placement);
+        if (placement.harness && !harness) harness = (void *)(each->info.dlpi_addr + placement.harness);
         if (placement.initialize && !initialize_harness)
-            initialize_harness = (void *)(loaded[i].dlpi_addr + placement.initialize);
+            initialize_harness = (void *)(each->info.dlpi_addr + placement.initialize);
     }
+    return true;
+}
+
+// The loader calls an empty function for debuggers to stop at: after mapping libraries, before running them.
+void follow_loader(void (*on_change)(void)) {
+    u64 at = _r_debug.r_brk, size = at % PAGE + JUMP_SIZE;
+    SYS(mprotect, at & -PAGE, size, PROT_READ | PROT_WRITE | PROT_EXEC);
+    write_jump((u8 *)at, (u8 *)on_change);
+    SYS(mprotect, at & -PAGE, size, PROT_READ | PROT_EXEC);
 }

@@ -19,6 +19,8 @@ struct placement {
     u64 harness;  // the addresses of LLVMFuzzerTestOneInput and LLVMFuzzerInitialize in the module, or 0
     u64 initialize;
     char plan[PATH_BYTES];  // empty to leave the module alone
+    u64 results_at;
+    char results[64];  // a file for what the probes write, if Python is to read it; its first page is the clock
 };
 
 struct settings {
@@ -50,6 +52,7 @@ struct plan {
     u32 references;
     u32 patches;
     u32 landing_entries;
+    u32 clock;  // 0 if the probes need none
 };
 
 struct slots {

@@ -1,5 +1,6 @@
 // What the runtime's files offer each other.
 #pragma once
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -27,12 +28,20 @@ static inline bool same_text(const char *a, const char *b) {
     return *a == *b;
 }
 
+static inline bool receive(int socket, void *to, long size) {
+    long got;
+    while ((got = SYS(read, socket, to, size)) == -EINTR) continue;
+    return got == size;
+}
+
 // start.c
 enum { GAVE_UP = 125 };
 extern struct settings settings;
 extern struct shared *shared;
 _Noreturn void give_up(const char *reason);
 void *reserve(u64 size);
+char *value_of(char *setting, const char *name);
+void leave_preload_list(char **environment);
 
 // modules.c
 struct module {
@@ -43,7 +52,12 @@ struct module {
 extern struct module modules[MAX_MODULES];
 extern u32 module_count;
 extern int (*harness)(const u8 *data, size_t size), (*initialize_harness)(int *argc, char ***argv);
-void load_modules(void);
+bool find_new_modules(void);
+bool load_new_modules(int control);
+void follow_loader(void (*on_change)(void));
+
+// in_place.c
+extern bool runs_in_place;
 
 // unwind.c
 void describe_frames(const struct module *module);

@@ -22,14 +22,16 @@ void *reserve(u64 size) {
     return (void *)memory;
 }
 
+char *value_of(char *setting, const char *name) {
+    while (*name && *name == *setting) name++, setting++;
+    return !*name && *setting == '=' ? setting + 1 : NULL;
+}
+
 // Programs that the target starts must not load the runtime. Its path comes first in the list.
-static void leave_preload_list(char **environment) {
+void leave_preload_list(char **environment) {
     for (; *environment; environment++) {
-        const char *name = "LD_PRELOAD=";
-        char *value = *environment;
-        while (*name && *name == *value) name++, value++;
-        if (*name) continue;
-        char *rest = value;
+        char *value = value_of(*environment, "LD_PRELOAD"), *rest = value;
+        if (!value) continue;
         while (*rest && *rest++ != ':') continue;
         copy(value, rest, text_length(rest, -1) + 1);
     }
@@ -49,12 +51,13 @@ typedef int start_main(void *main, int argc, char **argv, void *init, void *fini
 EXPORT int __libc_start_main(void *main, int argc, char **argv, void *init, void *fini, void *loader_fini,
                              void *stack_end) {
     start_main *start = dlsym(RTLD_NEXT, "__libc_start_main");
+    if (runs_in_place) return start(main, argc, argv, init, fini, loader_fini, stack_end);
     leave_preload_list(argv + argc + 1);
     SYS(fcntl, CONTROL_FD, F_SETFD, FD_CLOEXEC);
     SYS(prctl, PR_SET_THP_DISABLE, 1);  // a huge page would make 2 MB look written
     shared = (void *)SYS(mmap, 0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD);
     if (failed((long)shared)) give_up("winze's runtime cannot map its shared memory\n");
-    load_modules();
+    if (!find_new_modules() || !load_new_modules(CONTROL_FD)) give_up("");
     if (SYS(read, CONTROL_FD, &settings, sizeof settings) != sizeof settings) give_up("");
     SYS(close, SHARED_FD);
     SYS(close, LIBRARY_FD);

@@ -83,6 +83,7 @@ EXPORT int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), 
     if (!next) next = dlsym(RTLD_NEXT, "dl_iterate_phdr");
     int result = next(visit, data);
     for (const struct module *module = modules; !result && module < modules + module_count; module++) {
+        if (!module->plan.code_size) continue;
         struct description *description = description_of(module);
         struct dl_phdr_info info = {(u64)description, "[winze]", description->parts, 2, 0, 0, 0, 0};
         result = visit(&info, offsetof(struct dl_phdr_info, dlpi_adds), data);
