@@ -6,6 +6,7 @@ import os
 import queue
 import selectors
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -155,6 +156,7 @@ def _be_worker(task: Task, channel: Connection, owners_ends: Sequence[Connection
     libc.call("prctl", _PR_SET_PDEATHSIG, signal.SIGTERM)
     if os.getppid() != owner:
         return
+    sys.unraisablehook = _report_unraisable
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         from winze.fuzz.worker import work  # brings Numba, which the owner does without
@@ -168,3 +170,9 @@ def _be_worker(task: Task, channel: Connection, owners_ends: Sequence[Connection
             )
         with contextlib.suppress(OSError):  # the owner is gone
             channel.send(Finished(error))
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A SIGTERM that lands in one of LLVM's callbacks is lost, which is no fault: `Stop` follows it."""
+    if isinstance(unraisable.exc_value, Exception):
+        sys.__unraisablehook__(unraisable)

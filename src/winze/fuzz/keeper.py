@@ -10,7 +10,7 @@ from winze.fuzz.folder import INPUT_FOLDERS, Saved
 class Keeper:
     def __init__(self, campaign: Campaign, seeds: Sequence[Seed]) -> None:
         self.edges: set[int] = set()
-        self.seeds_heard = 0
+        self.heard_seeds = False
         self.met_goal: Saved | None = None
         self.crash: Saved | None = None  # one that crashed in this session, whenever it was stored
         self._campaign = campaign
@@ -23,7 +23,7 @@ class Keeper:
         """Store the find if it is worth keeping and not yet stored, and return it if so."""
         content = digest(find.data)
         seed = None if find.seed is None else self._seeds[find.seed]
-        self.seeds_heard += seed is not None
+        self.heard_seeds |= seed is not None
         parent = self._number_in_queue(find.parent)
         is_new = not find.features <= self._features[find.folder]
         has_new_edge = not find.edges <= self.edges
@@ -40,7 +40,7 @@ class Keeper:
             self._stand_ins[content] = parent
         if find.meets_goal:
             self.met_goal = self.met_goal or stored
-        if find.folder == "crashes":
+        if find.folder == "crashes" and find.signal:  # a stored one may have been fixed since
             self.crash = self.crash or stored
         return fresh
 

@@ -126,6 +126,7 @@ class Owner:
         figures, session = self._figures, self._session
         figures.started, figures.runs_per_second = time.time(), 0.0
         figures.workers, figures.random_seed = len(self._tasks), session.random_seed
+        earlier_mode, figures.mode = figures.mode, None
         with self._catching_signals(), Crew(self._tasks) as self._crew:
             next_tick = 0.0
             while self._crew.at_work:
@@ -138,6 +139,7 @@ class Owner:
                         self._tick()
                 if self._ending:
                     self._crew.stop()
+            figures.mode = figures.mode or earlier_mode
             with self._ending_on_error():
                 self._refresh_figures()
                 self._campaign.write_figures(plot=True)
@@ -169,6 +171,8 @@ class Owner:
                 if number == 0:
                     self._figures.entry, self._figures.favoured = report.entry, report.favoured
                     self._figures.unvisited = report.unvisited
+                    if self._keeper.heard_seeds:  # they come together, less any that cannot be judged
+                        self._release_held()
             case Finished(error):
                 if error:
                     self._fail(error)
@@ -210,9 +214,8 @@ class Owner:
         figures.runs = self._earlier_runs + sum(self._runs)
         figures.seconds = self._earlier_seconds + time.monotonic() - self._session.started
         # The earlier count stands until the whole stored corpus has been run again.
-        figures.edges = (
-            edges if self._keeper.seeds_heard == len(self._session.seeds) else max(edges, figures.edges)
-        )
+        replayed = self._keeper.heard_seeds and self._held is None
+        figures.edges = edges if replayed else max(edges, figures.edges)
 
     def _tick(self) -> None:
         now, session = time.monotonic(), self._session

@@ -31,8 +31,9 @@ def holdings(figures: Figures) -> str:
 
 
 def mode(figures: Figures) -> str:
-    name = figures.mode or "not known yet"
-    return printable(f"{name} ({figures.reason})" if figures.reason else name)
+    if figures.mode is None:
+        return "not known yet"
+    return printable(f"{figures.mode} ({figures.reason})" if figures.reason else figures.mode)
 
 
 def ending(saved: Saved) -> str:
