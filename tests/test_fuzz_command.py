@@ -181,7 +181,8 @@ def test_the_same_command_resumes_and_another_is_refused(doors):
     assert before["runs"] + 5000 <= after["runs"] < 2 * before["runs"]
     assert after["seconds"] > before["seconds"] and after["edges"] >= before["edges"]
 
-    assert "another command" in fuzz("--", doors, "@@", status=2).stderr
+    fuzz("-i", "-", "--", "true", status=2)  # a mistake, which must not become the campaign's command
+    assert "another command: " + str(doors) in fuzz("--", doors, "@@", status=2).stderr
     assert "among the seeds" in fuzz("-i", OUT / "queue", "--", doors, status=2).stderr
     assert "change the campaign" in fuzz("--allow-write", OUT, "--", doors, status=2).stderr
     found = Path(last_line(fuzz("-i", "-", "-E", 5000, "--until", "exit=0", "--", doors, "@@")))

@@ -57,10 +57,9 @@ class Campaign:
         self.close(failed=failure is not None)
 
     def close(self, *, failed: bool = False) -> None:
-        """A new campaign that failed with only copies of its seeds is removed, so a retry starts clean."""
         with contextlib.suppress(OSError):
-            if failed and self._begun and self.earlier_target is None and self.holds_only_seeds:
-                self._remove_own_files()
+            if failed and self._begun:
+                self._undo_begin()
             for folder in self._made:
                 folder.rmdir()  # only while it is empty
         self._unlock()
@@ -86,19 +85,11 @@ class Campaign:
 
     def begin(self, target: Target, argv: Sequence[str]) -> None:
         self._target, self._argv, self._begun = target, argv, True
-        marker = {
-            "format": FORMAT,
-            "program": str(target.program),
-            "command": target.command,
-            "extension": target.extension,
-            "timeout_ms": target.timeout_ms,
-        }
         path = self.folder.path
         with self._explaining_faults():
-            self._write(self.folder.marker, json.dumps(marker, indent=2) + "\n", durable=True)
+            self._write_target(target)
             for folder in INPUT_FOLDERS:
                 (path / folder).mkdir(exist_ok=True)
-            self._write(path / "cmdline", afl_files.cmdline(target))
             self._write(path / "fuzzer_setup", afl_files.fuzzer_setup(argv))
             if not (path / "plot_data").exists():
                 self._write(path / "plot_data", afl_files.PLOT_HEADER)
@@ -131,6 +122,17 @@ class Campaign:
                 self._write(path / "fuzzer_stats", afl_files.fuzzer_stats(figures, self._target, self._argv))
                 if plot:
                     _append(path / "plot_data", afl_files.plot_row(figures))
+
+    def _write_target(self, target: Target) -> None:
+        marker = {
+            "format": FORMAT,
+            "program": str(target.program),
+            "command": target.command,
+            "extension": target.extension,
+            "timeout_ms": target.timeout_ms,
+        }
+        self._write(self.folder.marker, json.dumps(marker, indent=2) + "\n", durable=True)
+        self._write(self.folder.path / "cmdline", afl_files.cmdline(target))
 
     def _claim(self) -> None:
         path = self.folder.path
@@ -206,6 +208,13 @@ class Campaign:
         except OSError:
             draft.unlink(missing_ok=True)
             raise
+
+    def _undo_begin(self) -> None:
+        """A command that failed with nothing to show must not stand in the way of the corrected one."""
+        if self.earlier_target is None and self.holds_only_seeds:
+            self._remove_own_files()
+        elif self.earlier_target and len(self.inputs) == len(self.stored_seeds):
+            self._write_target(self.earlier_target)
 
     def _remove_own_files(self) -> None:
         folder = self.folder
