@@ -141,9 +141,15 @@ class Functions:
         )
 
 
-def nearest_names(modules: Iterable[Functions], pattern: str) -> list[str]:
+def suggestion(modules: Iterable[Functions], pattern: str) -> str:
+    """What to tell the user of a name that matches nothing."""
     likeness = {name: value for module in modules for name, value in module.nearest(pattern).items()}
-    return sorted(likeness, key=likeness.__getitem__, reverse=True)[:5]
+    if nearest := sorted(likeness, key=likeness.__getitem__, reverse=True)[:5]:
+        return "The nearest names:" + "".join(f"\n  {name}" for name in nearest)
+    return (
+        "No name comes near it. A stripped binary has few names and no source paths: "
+        "install its debug file, or give a function's address, such as 0x1a40."
+    )
 
 
 def _squeezed(name: str) -> str:

@@ -18,6 +18,7 @@ from winze.fuzz.events import Goal, Seed
 from winze.fuzz.folder import DEFAULT_NAME, CampaignFolder
 from winze.fuzz.owner import Ending, Outcome, Owner, Session, Watcher
 from winze.fuzz.seeds import HELLO, SeedSet, load_seeds
+from winze.probes.choice import Choice
 from winze.report import summary
 from winze.report.plain import PlainLines
 from winze.report.terminal import PROGRESS, RESULTS
@@ -129,7 +130,9 @@ def _target(
         confined=not args.unconfined,
     )
     extension = args.extension or given.extension or (earlier.extension if earlier else "")
-    return Target(program, command, extension, args.timeout_ms or Target.timeout_ms, limits)
+    timeout_ms, choice = args.timeout_ms or Target.timeout_ms, Choice(tuple(args.only), tuple(args.ignore))
+    libraries = tuple(os.path.abspath(name) if os.path.isfile(name) else name for name in args.libraries)
+    return Target(program, command, extension, timeout_ms, limits, choice, libraries)
 
 
 def _view(campaign: Campaign, session: Session) -> AbstractContextManager[Watcher]:

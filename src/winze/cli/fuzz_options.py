@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from winze.cli.code_options import add_code_options
+
 MAX_WORKERS = 256
 
 _USAGE = "winze fuzz [-i SEEDS] -o DIR [OPTION]... -- PROGRAM [ARG | @@]..."
@@ -67,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="let the program write here; may be repeated",
     )
     add("--unconfined", action="store_true", help="let the program do all that you can")
+    add_code_options(parser, "a library that the program opens with dlopen, though not for any seed")
 
 
 def _refuse(text: str, wanted: str) -> argparse.ArgumentTypeError:

@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 from winze import cache
 from winze.binary.codemap import CodeMap
 from winze.binary.instructions import Mask
+from winze.probes.choice import Choice, names_module
 from winze.probes.selection import is_system_library, movable
 from winze.probes.visits import Visits, place_visits
 
@@ -44,12 +45,16 @@ class Probes(Enum):
 @dataclass(frozen=True)
 class Facts:
     key: str  # names the module by content
-    counters: int
-    edges: int
-    sites: np.ndarray
-    site_of_counter: np.ndarray
-    entry_points: dict[str, int]  # addresses of the harness and sanitizer functions that it defines
-    left: list[tuple[str, str]]  # name and reason for each function that could not be moved
+    counters: int = 0
+    edges: int = 0
+    sites: np.ndarray = field(default_factory=lambda: np.zeros(0, SITE))
+    site_of_counter: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # Addresses of the harness and sanitizer functions that it defines.
+    entry_points: dict[str, int] = field(default_factory=dict)
+    # Name and reason for each function that could not be moved.
+    left: list[tuple[str, str]] = field(default_factory=list)
+    matched: frozenset[str] = frozenset()  # patterns of the user's choice
+    opens_libraries: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,17 +66,27 @@ class Plan:
         return self.folder / probes.value
 
 
-def plan_name(path: Path) -> str:
-    return f"{cache.content_key(path)}-{'system' if is_system_library(path) else 'probed'}"
+def plan_name(path: Path, choice: Choice) -> str:
+    variant = "system" if is_system_library(path) else "probed"
+    if choice.patterns and variant == "probed":
+        from winze.binary.source import debug_file  # its library is slow to import
+
+        circumstances = (choice, [names_module(each, path) for each in choice.patterns], debug_file(path))
+        variant = _digest(repr(circumstances).encode())
+    return f"{cache.content_key(path)}-{variant}"
 
 
-def plan(path: Path, name: str) -> Plan:
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def plan(path: Path, name: str, choice: Choice) -> Plan:
     """The plan that `plan_name` named, made now if it is not in the cache."""
 
     def fill(folder: Path) -> None:
         from winze.probes.rewrite import rewrite  # its libraries are slow to import
 
-        facts, images = rewrite(path, name)
+        facts, images = rewrite(path, name, choice)
         for probes, image in images.items():
             (folder / probes.value).write_bytes(image)
         (folder / "facts.pickle").write_bytes(pickle.dumps(facts))
@@ -91,6 +106,5 @@ def trace_plan(path: Path, found: CodeMap, wanted: Mask) -> tuple[Path, Visits]:
         (folder / "trace").write_bytes(traced_image(found, watched, visits))
         (folder / "visits.pickle").write_bytes(pickle.dumps(visits))
 
-    choice = hashlib.sha256(wanted.tobytes()).hexdigest()[:16]
-    folder = cache.entry(f"{cache.content_key(path)}-trace-{choice}", fill)
+    folder = cache.entry(f"{cache.content_key(path)}-trace-{_digest(wanted.tobytes())}", fill)
     return folder / "trace", pickle.loads((folder / "visits.pickle").read_bytes())

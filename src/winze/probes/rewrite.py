@@ -8,11 +8,12 @@ from winze.binary.codemap import CodeMap, code_map
 from winze.binary.instructions import Flow, Indexes, Mask
 from winze.binary.x86_64 import probe_code
 from winze.probes.assembler import in_module, in_region
+from winze.probes.choice import Choice
 from winze.probes.copier import Copier, Step, key
 from winze.probes.counters import place_counters
 from winze.probes.patches import system_call_windows
-from winze.probes.plan import KIND_SHIFT, SITE, Facts, Probes
-from winze.probes.selection import coverage_callbacks, is_system_library, probed_functions
+from winze.probes.plan import KIND_SHIFT, Facts, Probes
+from winze.probes.selection import coverage_callbacks, is_system_library, movable, own_functions
 from winze.probes.sites import Sites, find_sites
 
 _ENTRY_POINTS = {
@@ -23,27 +24,33 @@ _FUEL = in_region(0)
 _MARKS = 64
 
 
-def rewrite(path: Path, key: str) -> tuple[Facts, dict[Probes, bytes]]:
+def rewrite(path: Path, key: str, choice: Choice) -> tuple[Facts, dict[Probes, bytes]]:
     found = code_map(path)
     if not len(found.instructions):
-        return Facts(key, 0, 0, np.zeros(0, SITE), np.zeros(0, np.int64), {}, []), dict.fromkeys(Probes, b"")
-    system = is_system_library(path)
-    probed = np.zeros(len(found.function_starts), bool) if system else probed_functions(found)
-    rewriter = _Rewriter(found, probed)
+        return Facts(key), dict.fromkeys(Probes, b"")
+    wanted, matched = own_functions(path, found, choice)
+    rewriter = _Rewriter(found, movable(found, wanted))
     sites = find_sites(found, rewriter.moved, rewriter.counters)
     addresses = found.instructions.address[found.function_starts]
-    entry_points = {
-        name: address
-        for address in addresses.tolist()
-        for name in _ENTRY_POINTS.intersection(found.names.get(address, ()))
-    }
-    left = [
-        ((found.function_names(function) or [f"{addresses[function]:#x}"])[0], reason)
-        for function, reason in found.unsafe.items()
-        if not system
-    ]
-    total = int(rewriter.counters.group_starts[-1])
-    facts = Facts(key, total, rewriter.counters.edges, sites.table, sites.site_of_counter, entry_points, left)
+    facts = Facts(
+        key,
+        counters=int(rewriter.counters.group_starts[-1]),
+        edges=rewriter.counters.edges,
+        sites=sites.table,
+        site_of_counter=sites.site_of_counter,
+        entry_points={
+            name: address
+            for address in addresses.tolist()
+            for name in _ENTRY_POINTS.intersection(found.names.get(address, ()))
+        },
+        left=[
+            ((found.function_names(function) or [f"{addresses[function]:#x}"])[0], reason)
+            for function, reason in found.unsafe.items()
+            if wanted[function]
+        ],
+        matched=frozenset(matched),
+        opens_libraries=not is_system_library(path) and len(found.calls_to({"dlopen"})) > 0,
+    )
     images = {Probes.COUNTERS: rewriter.image()}
     rewriter.add_compares(sites)
     return facts, images | {Probes.COMPARES: rewriter.image()}

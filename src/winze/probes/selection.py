@@ -2,11 +2,16 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from winze.binary.codemap import CodeMap
 from winze.binary.instructions import Flow, Indexes, Mask
+from winze.probes.choice import Choice, names_module, names_source
+
+if TYPE_CHECKING:
+    from winze.binary.functions import Functions
 
 _SYSTEM_LIBRARY = re.compile(
     r"(ld-linux.*|ld|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|nss_\w+|gcc_s|unwind"
@@ -23,12 +28,39 @@ _SANITIZER_REPORT = re.compile(r"__(a|hwa|l|m|t)san_init|__ubsan_handle_")
 
 
 def is_system_library(path: Path) -> bool:
-    return _SYSTEM_LIBRARY.fullmatch(path.name) is not None
+    return _SYSTEM_LIBRARY.fullmatch(path.name) is not None or path.parent.name == "gconv"
 
 
-def probed_functions(code_map: CodeMap) -> Mask:
-    """The functions that are the target's own and can be moved."""
-    return movable(code_map, ~linked_runtime(code_map))
+def own_functions(path: Path, code_map: CodeMap, choice: Choice) -> tuple[Mask, set[str]]:
+    """The target's functions that the user wants probed, and the patterns that matched."""
+    if is_system_library(path):
+        return np.zeros(len(code_map.function_starts), bool), set()
+    own = ~linked_runtime(code_map) & ~code_map.linker_stubs
+    if not choice.patterns:
+        return own, set()
+    from winze.binary.functions import Functions  # its libraries are slow to import
+
+    functions = Functions(path)
+    chosen, matched = chosen_functions(choice, functions)
+    return functions.with_parts(own & chosen), matched
+
+
+def chosen_functions(choice: Choice, functions: "Functions") -> tuple[Mask, set[str]]:
+    """What the user chose in one module, and the patterns that matched anything there."""
+    found = {pattern: _matching(pattern, functions) for pattern in choice.patterns}
+    chosen = np.full(len(functions), not choice.only)
+    for pattern in choice.only:
+        chosen |= found[pattern]
+    for pattern in choice.ignore:
+        chosen &= ~found[pattern]
+    return chosen, {pattern for pattern, mask in found.items() if mask.any()}
+
+
+def _matching(pattern: str, functions: "Functions") -> Mask:
+    if names_module(pattern, functions.path):
+        return np.ones(len(functions), bool)
+    files = {file for file in set(functions.files) if file and names_source(pattern, file)}
+    return np.asarray(functions.matching(pattern) | [file in files for file in functions.files], bool)
 
 
 def movable(code_map: CodeMap, wanted: Mask) -> Mask:

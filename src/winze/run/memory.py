@@ -22,6 +22,7 @@ class SharedMemory:
         whole = np.ndarray((), layout, mmap.mmap(self.fd, layout.itemsize))
         self.batch = whole["batch"][()]
         self.runs, self.inputs, self.seen = whole["runs"], whole["inputs"], whole["seen"]
+        self._late = whole["late"]
         self.edges, self.compares, self.texts = whole["edges"], whole["compares"], whole["texts"]
 
     def load(self, inputs: Sequence[bytes]) -> int:
@@ -37,6 +38,9 @@ class SharedMemory:
     def input(self, index: int, max_size: int) -> bytes:
         run = self.runs[index]
         return bytes(self.inputs.data[run["offset"] :][: min(run["size"], max_size)])
+
+    def late_libraries(self) -> bytes:
+        return bytes(self._late[: self.batch["late_bytes"]])
 
     def close(self) -> None:
         os.close(self.fd)

@@ -1,6 +1,7 @@
 """The modules of a running target, with their plans and one numbering of all their probes."""
 
 import os
+import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -11,8 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from winze import cache
-from winze.errors import MachineError, TargetError
+from winze.errors import MachineError, TargetError, UsageError
+from winze.probes.choice import Choice, names_module
 from winze.probes.plan import Probes, plan, plan_name
+from winze.probes.selection import is_system_library
 from winze.run.machine import usable_cores
 from winze.run.protocol import CONSTANTS, FIRST_COUNTER, pack
 
@@ -26,13 +29,20 @@ def module_paths(message: bytes, program: Path) -> list[Path]:
 
 
 class Modules:
-    def __init__(self, paths: Sequence[Path], announce: Callable[[str], None]) -> None:
-        self.paths = list(paths)
-        names = [plan_name(path) for path in paths]
-        _plan_in_other_processes(
-            [p for p, n in zip(paths, names, strict=True) if not cache.entry_path(n).exists()], announce
-        )
-        self.plans = [plan(path, name) for path, name in zip(paths, names, strict=True)]
+    def __init__(
+        self, paths: Sequence[Path], announce: Callable[[str], None], choice: Choice, libraries: Sequence[str]
+    ) -> None:
+        self.paths, self._choice = list(paths), choice
+        for library in libraries:
+            if not any(names_module(library, path) for path in paths):
+                raise TargetError(
+                    f"{paths[0].name} could not load the library {library}.\n"
+                    "Give --lib its path, after a --lib for any library whose symbols it needs."
+                )
+        names = {path: plan_name(path, choice) for path in paths}
+        missing = {path: name for path, name in names.items() if not cache.entry_path(name).exists()}
+        _plan_in_other_processes(missing, choice, announce)
+        self.plans = [plan(path, names[path], choice) for path in paths]
         facts = [each.facts for each in self.plans]
         *self.first_counters, self.counters = np.cumsum(
             [FIRST_COUNTER, *(f.counters for f in facts)]
@@ -42,12 +52,27 @@ class Modules:
         entry_points = {name for f in facts for name in f.entry_points}
         self.has_harness = _HARNESS in entry_points
         self.has_sanitizer = bool(entry_points - {_HARNESS, _INITIALIZE})
+        self.opens_libraries = any(f.opens_libraries for f in facts)
         if self.counters > CONSTANTS["MAX_COUNTERS"] or sites > CONSTANTS["MAX_SITES"]:
             raise TargetError(
                 f"{paths[0]} and its libraries have {self.edges:,} edges and {sites:,} compares, more than "
                 f"the {CONSTANTS['MAX_COUNTERS']:,} and {CONSTANTS['MAX_SITES']:,} that winze can watch.\n"
                 "Fuzz a harness that links only the part under test."
             )
+
+    def check_choice(self) -> None:
+        for pattern in self._choice.patterns:
+            if not any(pattern in each.facts.matched for each in self.plans):
+                from winze.binary.functions import Functions, suggestion  # slow to import
+
+                own = [path for path in self.paths if not is_system_library(path)]
+                raise UsageError(
+                    f"No library, source file or function matches {pattern}. "
+                    f"The code with probes is in {', '.join(path.name for path in own)}.\n"
+                    + suggestion(map(Functions, own), pattern)
+                )
+        if self._choice.patterns and not self.edges:
+            raise UsageError("--only and --ignore leave no code to put probes in.\nChoose more.")
 
     @cached_property
     def sites(self) -> np.ndarray:
@@ -79,14 +104,19 @@ class Modules:
         ]
 
 
-def _plan_in_other_processes(paths: list[Path], announce: Callable[[str], None]) -> None:
+def _plan_in_other_processes(paths: dict[Path, str], choice: Choice, announce: Callable[[str], None]) -> None:
     """Planning takes far more memory than fuzzing, and Python would never give it back."""
 
     def fill_cache(path: Path) -> None:
-        code = "import sys, pathlib, winze.probes.plan as p; f = pathlib.Path(sys.argv[1]); "
-        code += "p.plan(f, p.plan_name(f))"
+        code = "import pickle, sys, winze.probes.plan as p; p.plan(*pickle.load(sys.stdin.buffer))"
+        arguments = pickle.dumps((path, paths[path], choice))
         # If it fails, planning again in this process gives the error.
-        if subprocess.run([sys.executable, "-P", "-c", code, path], capture_output=True).returncode < 0:
+        if (
+            subprocess.run(
+                [sys.executable, "-P", "-c", code], input=arguments, capture_output=True
+            ).returncode
+            < 0
+        ):
             raise MachineError(
                 f"Mapping {path} was killed, most likely for lack of memory.\nFree some and try again."
             )

@@ -83,9 +83,13 @@ class Server:
 
     def _shake_hands(self, input_file: Path, output_file: Path) -> None:
         stage, role, target = self._stage, self._role, self._stage.target
+        # Without probes the program opens its libraries itself, as it does outside winze.
+        libraries = target.libraries if role.probes else ()
+        with contextlib.suppress(ConnectionError):
+            self._control.send(b"".join(os.fsencode(name) + b"\0" for name in (*libraries, "")))
         paths = module_paths(self._await_start(), target.program)
-        modules = stage.modules = stage.modules or Modules(paths, stage.announce)
-        if paths != modules.paths:
+        modules = stage.modules = stage.modules or Modules(paths, stage.announce, target.choice, libraries)
+        if paths != modules.paths[: None if role.probes else len(paths)]:
             raise TargetError(f"The libraries of {target.program} have changed.\nRun the same command again.")
         self.restores = not role.fresh and stage.rewindable and not modules.has_sanitizer
         self.reuses = self.restores or (not role.fresh and modules.has_harness)
@@ -103,7 +107,7 @@ class Server:
             output=os.fsencode(output_file),
         )
         with contextlib.suppress(ConnectionError):  # its end is reported below
-            for message in (*modules.placements(role.probes), settings):
+            for message in (*modules.placements(role.probes)[: len(paths)], settings):
                 self._control.send(message)
         self._await_start()
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from winze.probes.choice import Choice
 from winze.run.confine.limits import Limits
 
 INPUT_MARK = "@@"
@@ -17,6 +18,8 @@ class Target:
     extension: str = ""  # of the input file, with its dot
     timeout_ms: int = 1000
     limits: Limits = field(default_factory=Limits)
+    choice: Choice = field(default_factory=Choice)
+    libraries: tuple[str, ...] = ()  # to load before the first run, where the program would open them later
 
     @property
     def reads_stdin(self) -> bool:

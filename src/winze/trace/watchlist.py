@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from winze.binary.functions import Functions, nearest_names
+from winze.binary.functions import Functions, suggestion
 from winze.binary.instructions import Mask
 from winze.errors import UsageError
 from winze.probes.choice import Choice, names_module
-from winze.probes.selection import is_system_library, linked_runtime
+from winze.probes.selection import chosen_functions, is_system_library, linked_runtime
 from winze.trace import filter_file
 
 _MAX_EXPLAINED = 10
@@ -87,13 +87,13 @@ class Watchlist:
                 self._matched.add(name)
             # A glob is hardly meant for the inside of a sanitizer or of libFuzzer.
             watched |= found & own if (found & own).any() else found
-        chosen, matched = self._choice.apply(module)
+        chosen, matched = chosen_functions(self._choice, module)
         self._matched |= matched
         return module.with_parts(watched & chosen)
 
     def _refuse_or_warn(self) -> None:
         """A filter file may serve several programs, so only one name in it has to match."""
-        required = {*self._names, *self._libraries, *self._choice.only, *self._choice.ignore}
+        required = {*self._names, *self._libraries, *self._choice.patterns}
         if not required <= self._matched or (
             self._listed and self._matched.isdisjoint(self._listed + self._names)
         ):
@@ -108,7 +108,7 @@ class Watchlist:
             for library in self._libraries
             if library not in self._matched
         ]
-        wanted = dict.fromkeys([*self._names, *self._listed, *self._choice.only, *self._choice.ignore])
+        wanted = dict.fromkeys([*self._names, *self._listed, *self._choice.patterns])
         unmatched = [name for name in wanted if name not in self._matched]
         problems += [f"Nothing matches {name}. {self._advice(name)}" for name in unmatched[:_MAX_EXPLAINED]]
         if len(unmatched) > _MAX_EXPLAINED:
@@ -123,9 +123,4 @@ class Watchlist:
             )
             if mentions and Functions(path).matching(name).any():
                 return f"It is in a library: add --lib {path.name}"
-        if nearest := nearest_names(self._modules, name):
-            return "The nearest names:" + "".join(f"\n  {each}" for each in nearest)
-        return (
-            "No name comes near it. A stripped binary has few names: install its debug file, "
-            "or give a function's address, such as 0x1a40."
-        )
+        return suggestion(self._modules, name)

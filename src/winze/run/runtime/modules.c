@@ -139,15 +139,20 @@ bool find_new_modules(void) {
     return any;
 }
 
-bool load_new_modules(int control) {
-    char *paths = reserve(MAX_MODULES * PATH_BYTES), *end = paths;
+u64 list_new_modules(char *names, u64 room) {
+    u64 used = 0;
     for (const struct loaded *each = loaded; each < loaded + MAX_MODULES; each++) {
-        if (!each->is_new) continue;
-        u64 length = text_length(each->info.dlpi_name, PATH_BYTES - 1);
-        copy(end, each->info.dlpi_name, length);
-        end += length + 1;
+        u64 size = each->is_new ? text_length(each->info.dlpi_name, PATH_BYTES - 1) + 1 : 0;
+        if (used + size > room) break;
+        copy(names + used, each->info.dlpi_name, size);
+        used += size;
     }
-    SYS(sendto, control, paths, end - paths, MSG_NOSIGNAL);
+    return used;
+}
+
+bool load_new_modules(int control) {
+    char *paths = reserve(MAX_MODULES * PATH_BYTES);
+    SYS(sendto, control, paths, list_new_modules(paths, MAX_MODULES * PATH_BYTES), MSG_NOSIGNAL);
     SYS(munmap, paths, MAX_MODULES * PATH_BYTES);
     for (struct loaded *each = loaded; each < loaded + MAX_MODULES; each++) {
         static struct placement placement;

@@ -9,10 +9,11 @@ typedef int64_t i64;
 
 // Descriptors from SAVED_FD to LIBRARY_FD are the runtime's.
 enum { SAVED_FD = 200, CONTROL_FD = 232, SHARED_FD = 233, LIBRARY_FD = 234 };
-enum { PATH_BYTES = 4096, MAX_MODULES = 512 };
+enum { PATH_BYTES = 4096, MAX_MODULES = 512, NAMES_BYTES = 65536 };
 
-// Starting: the runtime sends its modules' paths, each ending in a zero byte. Python answers with one
-// `placement` for each and then with `settings`. The runtime sends one byte when it is ready.
+// Starting: Python names the libraries to open early, and the runtime sends all its modules' paths. Each
+// name ends in a zero byte. Python answers with one `placement` for each module and then with `settings`.
+// The runtime sends one byte when it is ready.
 struct placement {
     u32 first_counter;
     u32 first_site;
@@ -98,6 +99,7 @@ struct batch {
     u32 spoils;  // counts the runs that could not be rewound
     u32 spoiled_by;
     u32 input_used;
+    u32 late_bytes;
     char denied[PATH_BYTES];
 };
 
@@ -128,6 +130,7 @@ struct compare {
 struct shared {
     struct batch batch;
     struct run runs[MAX_BATCH];
+    u8 late[NAMES_BYTES];  // the libraries that a run opened
     u8 inputs[INPUT_BYTES];
     struct edge edges[MAX_EDGES];
     struct compare compares[MAX_COMPARES];

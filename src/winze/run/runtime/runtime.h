@@ -53,6 +53,7 @@ extern struct module modules[MAX_MODULES];
 extern u32 module_count;
 extern int (*harness)(const u8 *data, size_t size), (*initialize_harness)(int *argc, char ***argv);
 bool find_new_modules(void);
+u64 list_new_modules(char *names, u64 room);
 bool load_new_modules(int control);
 void follow_loader(void (*on_change)(void));
 

@@ -46,6 +46,17 @@ static void tune_malloc(void) {
     free(first);
 }
 
+static void open_libraries(void) {
+    char *names = reserve(NAMES_BYTES + 1);
+    SYS(read, CONTROL_FD, names, NAMES_BYTES);
+    for (char *name = names; *name; name += text_length(name, PATH_BYTES) + 1) dlopen(name, RTLD_LAZY);
+    SYS(munmap, names, NAMES_BYTES + 1);
+}
+
+static void note_late_libraries(void) {
+    if (find_new_modules()) shared->batch.late_bytes = list_new_modules((char *)shared->late, NAMES_BYTES);
+}
+
 typedef int start_main(void *main, int argc, char **argv, void *init, void *fini, void *loader_fini, void *end);
 
 EXPORT int __libc_start_main(void *main, int argc, char **argv, void *init, void *fini, void *loader_fini,
@@ -57,11 +68,13 @@ EXPORT int __libc_start_main(void *main, int argc, char **argv, void *init, void
     SYS(prctl, PR_SET_THP_DISABLE, 1);  // a huge page would make 2 MB look written
     shared = (void *)SYS(mmap, 0, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD);
     if (failed((long)shared)) give_up("winze's runtime cannot map its shared memory\n");
+    open_libraries();
     if (!find_new_modules() || !load_new_modules(CONTROL_FD)) give_up("");
     if (SYS(read, CONTROL_FD, &settings, sizeof settings) != sizeof settings) give_up("");
     SYS(close, SHARED_FD);
     SYS(close, LIBRARY_FD);
     if (settings.probed) tune_malloc();
+    if (settings.probed && !settings.reuse) follow_loader(note_late_libraries);
     stack_base = stack_end;
     target_main = main;
     return start(serve, argc, argv, init, fini, loader_fini, stack_end);
