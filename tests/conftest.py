@@ -20,3 +20,11 @@ def build(tmp_path_factory):
         return program
 
     return compile_program
+
+
+@pytest.fixture(scope="session")
+def plugin_host(build):
+    """A program that finds its plug-in only through its own run path."""
+    plugin = build("plugin.c", "-O1", "-g", "-shared", "-fPIC")
+    plugin.with_name("libplugin.so").write_bytes(plugin.read_bytes())
+    return build("plugin_host.c", "-O1", "-Wl,-rpath,$ORIGIN")

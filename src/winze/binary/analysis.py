@@ -1,6 +1,7 @@
 """Derive a code map from an ELF file, with or without symbols."""
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from winze.binary import unwind
-from winze.binary.codemap import LINKER_STUB, CodeMap
+from winze.binary.codemap import CodeMap
 from winze.binary.elf import Elf
+from winze.binary.hazards import unsafe_functions
 from winze.binary.instructions import Flow, Indexes, Instructions, Mask, previous
 from winze.binary.jump_tables import find_jump_tables
 from winze.binary.x86_64.decode import decode
@@ -26,16 +28,20 @@ def analyse(path: Path) -> CodeMap:
         nothing = np.zeros(0, np.int64)
         return CodeMap(code, np.zeros(0, np.uint8), nothing, {}, {}, nothing, nothing, nothing, nothing, {})
 
-    taken = np.concatenate([code.reference, code.constant, np.array(elf.stored_addresses, np.int64)])
-    named = [elf.entry, *(symbol.address for symbol in elf.functions)]
-    pointed_at = _rows(code, np.append(taken[taken != 0], named))
+    named = np.array([elf.entry, *elf.stored_addresses, *(each.address for each in elf.functions)], np.int64)
+    taken = np.concatenate([code.reference, code.constant, named])
+    pointed_at = _rows(code, taken[taken != 0])
     undeclared = ~_within(code, declared)
     starts = _function_starts(code, ranges, undeclared, pointed_at)
     pads = _rows(code, np.array([pad for frame in frames for pad in frame.landing_pads], np.int64))
     jumps, targets, sizes = find_jump_tables(elf, code, starts)
-    unsafe = _unsafe_functions(elf, code, starts, undeclared)
-    names = _names(elf, code)
-    return CodeMap(code, _content(elf, code), starts, names, unsafe, pointed_at, pads, jumps, targets, sizes)
+    found = CodeMap(
+        code, _content(elf, code), starts, _names(elf, code), {}, pointed_at, pads, jumps, targets, sizes
+    )
+    stubs = _within(code, elf.stub_ranges)
+    return replace(
+        found, unsafe=unsafe_functions(found, undeclared, _rows(code, named), stubs, elf.has_text_relocations)
+    )
 
 
 def _content(elf: Elf, code: Instructions) -> NDArray[np.uint8]:
@@ -76,33 +82,11 @@ def _function_starts(
     first_real = ~padding & (
         previous(~padding) < np.where(range_start, np.arange(len(code)), previous(range_start))
     )
-    called = code.mask(code.target_row[code.flows(Flow.CALL)])
+    called = code.mask(code.target_row[code.flows(Flow.CALL) & (code.target != code.end)])
     entered = called | (code.mask(pointed_at) & ~code.fallen_into)
     starts = np.where(undeclared, first_real | entered, range_start)
     starts[0] = True
     return np.flatnonzero(starts)
-
-
-def _unsafe_functions(elf: Elf, code: Instructions, starts: Indexes, undeclared: Mask) -> dict[int, str]:
-    function_of = np.cumsum(code.mask(starts)) - 1
-    last_real = previous(np.append(~code.flows(Flow.PADDING), False))[np.append(starts[1:], len(code))]
-    open_ended = code.mask(last_real) & code.flows(Flow.NEXT, Flow.SYSTEM_CALL)
-    stray = (code.target != 0) & (code.target_row < 0)
-    reasons = {
-        "it has no unwind entry and does not end like code": undeclared & open_ended,
-        "it reads its own address through a call": code.flows(Flow.CALL)
-        & (code.target == code.end)
-        & ~code.mask(last_real),
-        "it jumps into the middle of an instruction": stray & ~code.flows(Flow.CALL),
-        "it holds data, or an instruction that cannot be moved": code.flows(Flow.UNSUPPORTED),
-        "the loader changes its code": np.full(len(code), elf.has_text_relocations),
-        LINKER_STUB: _within(code, elf.stub_ranges),
-    }
-    return {
-        function: reason
-        for reason, rows in reasons.items()
-        for function in np.unique(function_of[rows]).tolist()
-    }
 
 
 def _names(elf: Elf, code: Instructions) -> dict[int, list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from winze import cache
-from winze.binary.instructions import FlagUse, Flow, Indexes, Instructions, Mask, previous
+from winze.binary.instructions import FlagUse, Flow, Indexes, Instructions, Mask, following, previous
 
 LINKER_STUB = "it is a linker stub"
 
@@ -48,9 +48,16 @@ class CodeMap:
         """Indirect jumps, other than tail calls through a fixed slot."""
         return np.asarray(self.instructions.flows(Flow.INDIRECT_JUMP) & (self.instructions.reference == 0))
 
+    def with_parts(self, functions: Mask) -> Mask:
+        """Add the functions into which these go on other than by a call: their split-off parts."""
+        sources, targets = self._crossings
+        functions = functions.copy()
+        while not functions[reached := targets[functions[sources]]].all():
+            functions[reached] = True
+        return functions
+
     @cached_property
-    def crossings(self) -> tuple[Indexes, Indexes]:
-        """Pairs of parts of one function: the first jumps into the second, and not as a tail call."""
+    def _crossings(self) -> tuple[Indexes, Indexes]:
         code = self.instructions
         jumps = np.flatnonzero(code.flows(Flow.BRANCH, Flow.JUMP) & (code.target_row >= 0))
         sources, targets = (
@@ -105,6 +112,31 @@ class CodeMap:
         code = self.instructions
         after_branch = np.append(False, code.flows(Flow.BRANCH)[:-1])
         return np.flatnonzero(self.jumped_to | after_branch)
+
+    @cached_property
+    def flags_live(self) -> Mask:
+        """Whether a counter placed before each instruction has to keep the flags."""
+        code, function_of = self.instructions, self.function_of
+        needed = code.uses(FlagUse.NEEDS_KEPT)
+        settled = needed | code.uses(FlagUse.REPLACES)
+        deciding = following(settled | ~code.flows(Flow.NEXT, Flow.PADDING, Flow.SYSTEM_CALL))
+        direct = np.flatnonzero(code.flows(Flow.BRANCH, Flow.JUMP, Flow.CALL) & ~settled)
+        targets = code.target_row[direct]
+        onward = np.where(code.flow[direct] == Flow.BRANCH, direct + 1, -1)
+        calls = np.flatnonzero(code.flows(Flow.CALL) & (code.target_row >= 0))
+        calls = calls[~np.append(self.jumped_to, True)[calls + 1]]  # else it may be one that never returns
+        returns, computed = np.flatnonzero(code.flows(Flow.RETURN)), np.flatnonzero(self.computed_jumps)
+        landings = np.concatenate([self.orphans, self.pointed_at, self.table_targets])
+
+        # Row -1 and the row past the end both land on an extra row, where nothing is live.
+        live, deciding, known = np.append(needed, False), np.append(deciding, len(code)), -1
+        while known != (known := int(live.sum())):
+            live[direct] = live[deciding[targets]] | live[deciding[onward]]
+            live[computed] = self.functions_with(landings[live[deciding[landings]]])[function_of[computed]]
+            # Hand-written functions may leave their result in the flags.
+            callees = code.target_row[calls[live[deciding[calls + 1]]]]
+            live[returns] = self.functions_with(callees)[function_of[returns]]
+        return np.asarray(live[deciding[:-1]])
 
     @cached_property
     def conditions(self) -> tuple[Indexes, Indexes]:

@@ -67,11 +67,7 @@ class Functions:
 
     def with_parts(self, chosen: Mask) -> Mask:
         """Add what was split off from the chosen functions. Without it, control would leave their copy."""
-        sources, targets = self.map.crossings
-        chosen = chosen | chosen[self.owners]
-        while not chosen[reached := targets[chosen[sources]]].all():
-            chosen[reached] = True
-        return chosen & ~self.map.linker_stubs
+        return self.map.with_parts(chosen | chosen[self.owners]) & ~self.map.linker_stubs
 
     def matching(self, pattern: str) -> Mask:
         """The functions of a name, glob or address. A looser reading applies only if no closer one does."""

@@ -88,22 +88,6 @@ class Instructions:
         adjacent = np.append(False, self.end[:-1] == self.address[1:])
         return np.asarray(adjacent & (before >= 0) & self.falls_through[before])
 
-    @cached_property
-    def flags_live(self) -> Mask:
-        """Whether a counter placed before each instruction has to keep the flags."""
-        needed = self.uses(FlagUse.NEEDS_KEPT)
-        settled = needed | self.uses(FlagUse.REPLACES)
-        jumps = self.flows(Flow.BRANCH, Flow.JUMP) & ~settled
-        deciding = following(settled | ~self.flows(Flow.NEXT, Flow.PADDING, Flow.SYSTEM_CALL))
-        rows = np.flatnonzero(jumps)
-        targets = self.target_row[rows]
-        onward = np.where(self.falls_through[rows], rows + 1, -1)
-        # Row -1 and the row past the end both land on an extra row, where nothing is live.
-        live, deciding = np.append(needed, False), np.append(deciding, len(self))
-        while ((now := live[deciding[targets]] | live[deciding[onward]]) != live[rows]).any():
-            live[rows] = now
-        return live[deciding[:-1]]
-
 
 def previous(mask: Mask) -> Indexes:
     """For each row, the nearest earlier row where the mask holds, or -1."""

@@ -24,6 +24,7 @@ class _Encodings(NamedTuple):
     address: int
     table: int
     augmented: bool
+    signal_frame: bool
 
 
 class _Cursor:
@@ -87,7 +88,9 @@ def _entries(read: Read, address: int) -> Iterator[Frame]:
             table = 0
             if encodings.augmented and cursor.leb128() and encodings.table != _OMITTED:
                 table = cursor.pointer(encodings.table)
-            yield Frame(start, start + size, _landing_pads(read, table, start) if table else [])
+            # The entry for the return from a signal handler starts inside the instruction before.
+            if not encodings.signal_frame:
+                yield Frame(start, start + size, _landing_pads(read, table, start) if table else [])
         else:
             common[body - 4] = _common_entry(cursor)
         cursor.offset = body + length
@@ -109,7 +112,7 @@ def _common_entry(cursor: _Cursor) -> _Encodings:
             table = cursor.byte()
         elif letter == "P":
             cursor.number(cursor.byte())
-    return _Encodings(address, table, augmentation.startswith(b"z"))
+    return _Encodings(address, table, augmentation.startswith(b"z"), b"S" in augmentation)
 
 
 def _landing_pads(read: Read, table: int, function: int) -> list[int]:

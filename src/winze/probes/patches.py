@@ -19,13 +19,11 @@ def entry_patches(code_map: CodeMap, moved: Mask, calls_in_place: Indexes) -> In
     resumed = np.append(code_map.landing_pads, calls_in_place + 1)
     ways_in = code.mask(np.append(code_map.function_starts, resumed[resumed < len(code)]))
     interior = ~code.mask(code_map.function_starts)
-    jumped_into = code.mask(code.target_row[~moved]) | code.mask(code_map.pointed_at)
-    original_may_run = code_map.functions_with((interior & (ways_in | jumped_into)) | code_map.computed_jumps)
-    # Such a function's original goes on into its split-off parts.
-    crossing = np.flatnonzero((code.target_row >= 0) & original_may_run[code_map.function_of])
-    original_may_run |= code_map.functions_with(
-        code.target_row[crossing][interior[code.target_row[crossing]]]
+    jumped_into = code.mask(code.target_row[~moved]) | code.mask(
+        np.append(code_map.pointed_at, code_map.orphans)
     )
+    original_may_run = code_map.functions_with((interior & (ways_in | jumped_into)) | code_map.computed_jumps)
+    original_may_run = code_map.with_parts(original_may_run)
 
     reachable = code_map.jumped_to & original_may_run[code_map.function_of]
     after_gap = np.append(False, code.end[:-1] != code.address[1:])

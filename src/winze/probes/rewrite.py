@@ -109,12 +109,12 @@ class _Rewriter:
         self._put(keys, probe_code.BURN_FUEL, fuel=_FUEL, cut=self._cut)
 
     def _burns_fuel(self, rows: Indexes) -> Mask:
-        return np.asarray(self._copier.loops_back(rows) & ~self.code.flags_live[self.code.target_row[rows]])
+        return np.asarray(self._copier.loops_back(rows) & ~self.map.flags_live[self.code.target_row[rows]])
 
     def _fill_stubs(self, taken: Indexes, landings: Indexes) -> None:
         counters = self.counters
         targets = self.code.target_row[counters.branches]
-        flags_live = (targets >= 0) & self.code.flags_live[targets]
+        flags_live = (targets >= 0) & self.map.flags_live[targets]
         self._count(taken | Step.STUB_COUNT, counters.branch_counters, flags_live)
         self._count(landings | Step.STUB_COUNT, counters.landing_counters, np.zeros(len(landings), bool))
         self._burn_fuel(np.append(taken[self._burns_fuel(counters.branches)], landings) | Step.STUB_FUEL)
@@ -126,8 +126,8 @@ class _Rewriter:
         crossing = (code.target_row >= 0) & (function_of[code.target_row] != function_of)
         marked = np.flatnonzero(self.moved & code.mask(np.append(entries, code.target_row[crossing])))
         self._mark(key(marked), marked)
-        self._count(key(entries, Step.COUNT_ENTRY), counters.entry_counters, code.flags_live[entries])
-        live_after = np.append(code.flags_live, False)[branches + 1]
+        self._count(key(entries, Step.COUNT_ENTRY), counters.entry_counters, self.map.flags_live[entries])
+        live_after = np.append(self.map.flags_live, False)[branches + 1]
         self._count(key(branches, Step.COUNT_ONWARD), counters.branch_counters + 1, live_after)
         jumps = np.flatnonzero(self.moved & code.flows(Flow.JUMP))
         self._burn_fuel(key(jumps[self._burns_fuel(jumps)], Step.PRELUDE))

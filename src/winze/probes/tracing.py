@@ -37,7 +37,7 @@ def traced_image(found: CodeMap, watched: Mask, visits: Visits) -> bytes:
     first_records = in_region(len(visits) * VISITS.itemsize + numbers * FIRST_VISIT.itemsize)
     thunk = copier.thunk(0)
     detours = keys_after(len(code), numbers)
-    keeps_flags = ~indirect & (visits.target >= 0) & code.flags_live[visits.target]
+    keeps_flags = ~indirect & (visits.target >= 0) & found.flags_live[visits.target]
     clock = in_region(clock_at)
     put(
         keys,

@@ -1,5 +1,6 @@
 """Turn x86-64 code into instruction columns."""
 
+import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
@@ -129,6 +130,11 @@ def table_entries(elf: Elf, table: int, size: int, relative: bool) -> Indexes:
     content = elf.read(table, size)
     entries = np.frombuffer(content, dtype, len(content) // dtype.itemsize).astype(np.int64)
     return entries + table if relative else entries
+
+
+def handler_jumps(content: bytes) -> list[int]:
+    """The offsets at which an unwinder resumes in an exception's handler: pop rcx; jmp rcx."""
+    return [found.start() for found in re.finditer(rb"\x59\xff\xe1", content)]
 
 
 def is_signal_return(code_before: bytes) -> bool:
