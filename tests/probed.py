@@ -16,7 +16,7 @@ import numpy as np
 from winze.binary.codemap import code_map
 from winze.probes.choice import Choice
 from winze.probes.plan import PLAN_HEADER, Probes, plan, plan_name, trace_plan
-from winze.probes.selection import own_functions
+from winze.probes.selection import is_sanitizer_library, own_functions
 from winze.probes.visits import VISITS
 from winze.run.in_place import run_in_place, shared_path
 from winze.run.program import find_program
@@ -39,6 +39,8 @@ class Everywhere:
         return [self.placement(path) for path in paths]
 
     def placement(self, path):
+        if is_sanitizer_library(path):
+            return pack("placement")
         if self.kind == "trace":
             found = code_map(path)
             wanted, _ = own_functions(path, found, Choice())
@@ -50,7 +52,7 @@ class Everywhere:
         else:
             planned = plan(path, plan_name(path, Choice()), Choice())
             image = planned.image(Probes(self.kind))
-            if not image.stat().st_size:
+            if not planned.facts.has_image:
                 return pack("placement")
         header = np.fromfile(image, PLAN_HEADER, 1)[0]
         if self.kind != "trace":

@@ -45,6 +45,7 @@ class Probes(Enum):
 @dataclass(frozen=True)
 class Facts:
     key: str  # names the module by content
+    has_image: bool = False
     counters: int = 0
     edges: int = 0
     sites: np.ndarray = field(default_factory=lambda: np.zeros(0, SITE))

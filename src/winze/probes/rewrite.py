@@ -27,20 +27,21 @@ _MARKS = 64
 def rewrite(path: Path, key: str, choice: Choice) -> tuple[Facts, dict[Probes, bytes]]:
     found = code_map(path)
     if not len(found.instructions):
-        return Facts(key), dict.fromkeys(Probes, b"")
+        return Facts(key), {}
     wanted, matched = own_functions(path, found, choice)
     rewriter = _Rewriter(found, movable(found, wanted))
     sites = find_sites(found, rewriter.moved, rewriter.counters)
     addresses = found.instructions.address[found.function_starts]
     facts = Facts(
         key,
+        has_image=True,
         counters=int(rewriter.counters.group_starts[-1]),
         edges=rewriter.counters.edges,
         sites=sites.table,
         site_of_counter=sites.site_of_counter,
         entry_points={
             name: address
-            for address in addresses.tolist()
+            for address in addresses[~found.linker_stubs].tolist()
             for name in _ENTRY_POINTS.intersection(found.names.get(address, ()))
         },
         left=[

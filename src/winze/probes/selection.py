@@ -13,10 +13,11 @@ from winze.probes.choice import Choice, names_module, names_source
 if TYPE_CHECKING:
     from winze.binary.functions import Functions
 
+_VERSION = r"(-[\d.]+)?\.so[\d.]*"
 _SYSTEM_LIBRARY = re.compile(
-    r"(ld-linux.*|ld|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|nss_\w+|gcc_s|unwind"
-    r"|(a|hwa|l|t|ub)san|clang_rt\..*))(-[\d.]+)?\.so[\d.]*"
+    rf"(ld-linux.*|ld|lib(c|m|mvec|dl|rt|pthread|resolv|util|anl|nss_\w+|gcc_s|unwind)){_VERSION}"
 )
+_SANITIZER_LIBRARY = re.compile(rf"lib((a|hwa|l|t|ub)san|clang_rt\..*){_VERSION}")
 _RUNTIMES = "asan|hwasan|lsan|msan|tsan|ubsan|sanitizer|sancov|interception"
 # Instrumented functions have these in their names, but never at the start.
 _RUNTIME_FUNCTION = re.compile(
@@ -28,7 +29,16 @@ _SANITIZER_REPORT = re.compile(r"__(a|hwa|l|m|t)san_init|__ubsan_handle_")
 
 
 def is_system_library(path: Path) -> bool:
-    return _SYSTEM_LIBRARY.fullmatch(path.name) is not None or path.parent.name == "gconv"
+    return (
+        bool(_SYSTEM_LIBRARY.fullmatch(path.name))
+        or path.parent.name == "gconv"
+        or is_sanitizer_library(path)
+    )
+
+
+def is_sanitizer_library(path: Path) -> bool:
+    """Its system calls are its own business, so unlike libc it needs no map at all."""
+    return bool(_SANITIZER_LIBRARY.fullmatch(path.name))
 
 
 def own_functions(path: Path, code_map: CodeMap, choice: Choice) -> tuple[Mask, set[str]]:

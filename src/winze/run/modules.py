@@ -14,8 +14,8 @@ import numpy as np
 from winze import cache
 from winze.errors import MachineError, TargetError, UsageError
 from winze.probes.choice import Choice, names_module
-from winze.probes.plan import Probes, plan, plan_name
-from winze.probes.selection import is_system_library
+from winze.probes.plan import Facts, Plan, Probes, plan, plan_name
+from winze.probes.selection import is_sanitizer_library, is_system_library
 from winze.run.machine import usable_cores
 from winze.run.protocol import CONSTANTS, FIRST_COUNTER, pack
 
@@ -39,10 +39,12 @@ class Modules:
                     f"{paths[0].name} could not load the library {library}.\n"
                     "Give --lib its path, after a --lib for any library whose symbols it needs."
                 )
-        names = {path: plan_name(path, choice) for path in paths}
+        names = {path: plan_name(path, choice) for path in paths if not is_sanitizer_library(path)}
         missing = {path: name for path, name in names.items() if not cache.entry_path(name).exists()}
         _plan_in_other_processes(missing, choice, announce)
-        self.plans = [plan(path, names[path], choice) for path in paths]
+        self.plans = [
+            plan(path, names[path], choice) if path in names else _unplanned(path) for path in paths
+        ]
         facts = [each.facts for each in self.plans]
         *self.first_counters, self.counters = np.cumsum(
             [FIRST_COUNTER, *(f.counters for f in facts)]
@@ -51,7 +53,10 @@ class Modules:
         self.edges = sum(f.edges for f in facts)
         entry_points = {name for f in facts for name in f.entry_points}
         self.has_harness = _HARNESS in entry_points
-        self.has_sanitizer = bool(entry_points - {_HARNESS, _INITIALIZE})
+        self.has_sanitizer = bool(entry_points - {_HARNESS, _INITIALIZE}) or any(
+            is_sanitizer_library(path) and "ubsan" not in path.name
+            for path in paths  # UBSan keeps no state
+        )
         self.opens_libraries = any(f.opens_libraries for f in facts)
         if self.counters > CONSTANTS["MAX_COUNTERS"] or sites > CONSTANTS["MAX_SITES"]:
             raise TargetError(
@@ -96,12 +101,16 @@ class Modules:
                 first_site=first_site,
                 harness=each.facts.entry_points.get(_HARNESS, 0),
                 initialize=each.facts.entry_points.get(_INITIALIZE, 0),
-                plan=os.fsencode(each.image(probes)) if probes and each.image(probes).stat().st_size else b"",
+                plan=os.fsencode(each.image(probes)) if probes and each.facts.has_image else b"",
             )
             for each, first_counter, first_site in zip(
                 self.plans, self.first_counters, self.first_sites, strict=True
             )
         ]
+
+
+def _unplanned(path: Path) -> Plan:
+    return Plan(path.parent, Facts(path.name))
 
 
 def _plan_in_other_processes(paths: dict[Path, str], choice: Choice, announce: Callable[[str], None]) -> None:
