@@ -44,6 +44,7 @@ AFL_COMPILER = (
 AFL = Toolchain("afl", AFL_COMPILER)
 CMPLOG = Toolchain("cmplog", AFL_COMPILER, environment={"AFL_LLVM_CMPLOG": "1"})
 LIBFUZZER = Toolchain("libfuzzer", "clang", ("-fsanitize=fuzzer-no-link",))
+LIBFUZZER_ASAN = Toolchain("libfuzzer-asan", "clang", ("-fsanitize=fuzzer-no-link,address",))
 WINZE = Toolchain("winze", str(Path(sys.executable).with_name("winze-cc")), environment={"WINZE_CC": "clang"})
 
 LIBRARIES = {
@@ -123,7 +124,7 @@ def build_library(toolchain: Toolchain, name: str) -> Path:
 def build_program(
     toolchain: Toolchain, name: str, source: Path, options: tuple[str, ...], inputs: tuple[str, ...] = ()
 ) -> Path:
-    command = (toolchain.compiler, *COMMON_FLAGS, "-o", name, str(source), *options)
+    command = (toolchain.compiler, *COMMON_FLAGS, *toolchain.flags, "-o", name, str(source), *options)
     # winze's driver changes with the checkout, and linking it again takes a moment.
     driver = time.time() if toolchain is WINZE else None
     recipe = (toolchain, command, source.read_text(), inputs, driver)

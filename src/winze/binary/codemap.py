@@ -88,9 +88,10 @@ class CodeMap:
         """Calls and tail calls to functions of these names, in this module or another."""
         addresses = [address for address, known in self.names.items() if not names.isdisjoint(known)]
         code = self.instructions
-        through_slot = code.flows(Flow.INDIRECT_CALL, Flow.INDIRECT_JUMP) & np.isin(code.reference, addresses)
-        direct = code.flows(Flow.CALL, Flow.JUMP) & np.isin(code.target, addresses)
-        return np.flatnonzero(direct | through_slot)
+        direct = np.flatnonzero(code.flows(Flow.CALL, Flow.JUMP))
+        through_slot = np.flatnonzero(code.flows(Flow.INDIRECT_CALL, Flow.INDIRECT_JUMP))
+        callees = np.append(code.target[direct], code.reference[through_slot])
+        return np.sort(np.append(direct, through_slot)[np.isin(callees, addresses)])
 
     @cached_property
     def jumped_to(self) -> Mask:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -55,7 +56,7 @@ class Instructions:
         return np.where(self.address[rows] == wanted, rows, -1)
 
     def flows(self, *kinds: Flow) -> Mask:
-        return np.isin(np.arange(len(Flow)), kinds)[self.flow]
+        return reduce(or_, (self.flow == np.uint8(kind) for kind in kinds))
 
     def uses(self, use: FlagUse) -> Mask:
         return np.asarray(self.flags & np.uint8(use) != 0)

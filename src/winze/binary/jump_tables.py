@@ -7,10 +7,10 @@ address that the program really computed, and goes to the original code if it is
 import numpy as np
 
 from winze.binary.elf import Elf
-from winze.binary.instructions import Flow, Indexes, Instructions
+from winze.binary.instructions import Flow, Indexes, Instructions, Mask
 from winze.binary.x86_64.decode import table_entries
 
-_MAX_TABLE_BYTES = 1 << 16
+_MAX_TABLE_BYTES, _LONGEST_ENTRY = 1 << 16, 8
 
 
 def find_jump_tables(
@@ -23,6 +23,7 @@ def find_jump_tables(
     # A table has no length of its own: it ends, at the latest, where other data is mentioned.
     boundaries = np.append(np.unique(mentioned), np.iinfo(np.int64).max)
     candidates = np.flatnonzero((mentioned != 0) & np.isin(function_of, function_of[jumps]))
+    candidates = candidates[_starts_like_table(elf, code, candidates)]
     sizes = boundaries[np.searchsorted(boundaries, mentioned[candidates], "right")] - mentioned[candidates]
     # Hoisting can put a table's address far ahead of its jump; the next jump is the best guess.
     guesses = jumps[np.searchsorted(jumps, candidates).clip(max=len(jumps) - 1)]
@@ -41,3 +42,11 @@ def find_jump_tables(
             entry_counts[jump] = len(rows)
     table_jumps, table_targets = np.concatenate(pairs, axis=1)
     return table_jumps, table_targets, entry_counts
+
+
+def _starts_like_table(elf: Elf, code: Instructions, rows: Indexes) -> Mask:
+    """Nearly all that code mentions is other data, and its first entry gives that away."""
+    keys = 2 * (code.reference | code.constant)[rows] + (code.reference[rows] != 0)
+    tables, which = np.unique(keys, return_inverse=True)
+    entries = (table_entries(elf, table // 2, _LONGEST_ENTRY, bool(table % 2)) for table in tables.tolist())
+    return np.asarray(code.at([each[0] if len(each) else -1 for each in entries])[which] >= 0)

@@ -5,6 +5,7 @@ the copy through a jump patched over each function's start. docs/rewriting.md ha
 """
 
 import mmap
+from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from winze.binary.codemap import CodeMap
 from winze.binary.instructions import Flow, Indexes, Mask
+from winze.binary.template import Template
 from winze.binary.x86_64 import probe_code
+from winze.binary.x86_64.shapes import shapes
 from winze.probes.assembler import Assembled, Assembler, in_module, in_region
 from winze.probes.patches import entry_patches
 from winze.probes.plan import PLAN_HEADER, SLOTS
@@ -142,24 +145,21 @@ class Copier:
             rows, keys = take(code.flows(flow))
             put(keys, template, to=self._place(code.target[rows]))
 
-        rows, keys = take(code.flows(Flow.BRANCH))
+        rows, _ = take(code.flows(Flow.BRANCH))
         destinations = self._place(code.target[rows])
         destinations[self.moved[rows]] = self._taken_stubs | Step.STUB_MARK
-        branches = [probe_code.branch(probe_code.branch_opcode(each)) for each in self.map.bytes_of(rows)]
-        put(keys, branches, to=destinations)
+        self._reshape(rows, probe_code.branch, to=destinations)
 
         has_landings = self.map.functions_with(np.append(self._landings, self.map.table_jumps))
-        rows, keys = take(self.map.computed_jumps & has_landings[self.map.function_of])
+        rows, _ = take(self.map.computed_jumps & has_landings[self.map.function_of])
         slots = {name: self.slot(name) for name in ("code_start", "landings", "region")}
-        dispatches = [probe_code.dispatch(each) for each in self.map.bytes_of(rows)]
-        put(keys, dispatches, code_size=len(self.map.content), **slots)
+        self._reshape(rows, probe_code.dispatch, code_size=len(self.map.content), **slots)
 
         if system_call_thunk is not None:
             rows, keys = take(code.flows(Flow.SYSTEM_CALL))
             put(keys, probe_code.SYSTEM_CALL, thunk=system_call_thunk)
-        rows, keys = take(code.reference != 0)
-        relative = [probe_code.pc_relative(each) for each in self.map.bytes_of(rows)]
-        put(keys, relative, operand=in_module(code.reference[rows]))
+        rows, _ = take(code.reference != 0)
+        self._reshape(rows, probe_code.pc_relative, operand=in_module(code.reference[rows]))
         rows, keys = take(pending)
         self.assembler.copy(keys, self.map.content, code.address[rows] - code.address[0], code.size[rows])
 
@@ -167,7 +167,7 @@ class Copier:
         """The file that the runtime loads; `struct plan` in its protocol header describes it."""
         layout = self.assembler.assemble(self._code_at)
         code = layout.code.tobytes().ljust(whole_pages(len(layout.code)), b"\0")
-        origins = self._origins(layout).astype("<u4").tobytes().ljust(len(code), b"\0")
+        origins = self._origins(layout).ljust(len(code), b"\0")
         patches = np.stack([self.code.address[self._patched], layout.offset_of(self._patch_keys)], axis=1)
         landings = self.code.address[self._landings] - self.code.address[0]
         landing_entries = np.stack([landings, layout.offset_of(self._landing_stubs | Step.STUB_MARK)], axis=1)
@@ -191,15 +191,21 @@ class Copier:
         first_page = header.tobytes().ljust(mmap.PAGESIZE, b"\0")
         return b"".join([first_page, code, origins, *(each.astype("<u4").tobytes() for each in lists)])
 
+    def _reshape(self, rows: Indexes, template_for: Callable[[bytes], Template], **values: ArrayLike) -> None:
+        distinct, choice = shapes(self.map, rows)
+        templates = [template_for(shape) for shape in distinct]
+        self.assembler.put_chosen(key(rows, Step.INSTRUCTION), templates, choice, **values)
+
     def _place(self, addresses: Indexes) -> Indexes:
         """The copy of each address if it has one, else the original."""
         rows = self.code.at(addresses)
         return np.where((rows >= 0) & self.moved[rows], key(rows), in_module(addresses))
 
-    def _origins(self, layout: Assembled) -> Indexes:
+    def _origins(self, layout: Assembled) -> bytes:
         """The original address behind each grain of the copy, exact at the end of every call."""
         grains_before = -((layout.offsets[0] - layout.offsets) // _ORIGIN_GRAIN)
-        rows = np.repeat(layout.keys >> 32, np.diff(grains_before))
+        addresses = np.append(self.code.address, 0).astype("<u4")
+        origins = np.repeat(addresses.take(layout.keys >> 32, mode="clip"), np.diff(grains_before))
         call_ends = layout.offset_of(key(self._calls, Step.INSTRUCTION + 1)) - layout.offsets[0]
-        rows[(call_ends - 1) // _ORIGIN_GRAIN] = self._calls
-        return np.asarray(np.append(self.code.address, 0).take(rows, mode="clip"))
+        origins[(call_ends - 1) // _ORIGIN_GRAIN] = addresses[self._calls]
+        return origins.tobytes()

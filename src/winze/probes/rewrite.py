@@ -84,9 +84,10 @@ class _Rewriter:
 
     def add_compares(self, sites: Sites) -> None:
         steps = np.where([probe.reads_result for probe in sites.probes], Step.COMPARE_RESULT, Step.COMPARE)
-        self._put(
-            key(sites.rows, 0) | steps.astype(np.int64),
+        self._copier.assembler.put_chosen(
+            key(sites.rows, 0) | steps[sites.choice].astype(np.int64),
             [probe.code for probe in sites.probes],
+            sites.choice,
             site=np.arange(len(sites.rows)) | sites.table["kind"].astype(np.int64) << KIND_SHIFT,
             log=self._compare,
             operand=in_module(self.code.reference[sites.rows]),

@@ -8,6 +8,7 @@ from winze.binary.codemap import CodeMap
 from winze.binary.instructions import FlagUse, Flow, Indexes, Mask, following, previous
 from winze.binary.template import Compare, CompareProbe
 from winze.binary.x86_64 import probe_code
+from winze.binary.x86_64.shapes import shapes
 from winze.probes.counters import Counters
 from winze.probes.plan import SITE
 
@@ -23,7 +24,8 @@ _COMPARING_CALLS = [
 @dataclass(frozen=True)
 class Sites:
     rows: Indexes
-    probes: list[CompareProbe]
+    probes: list[CompareProbe]  # the distinct ones
+    choice: Indexes  # each site's probe
     table: np.ndarray  # of SITE
     site_of_counter: Indexes  # the compare that decides each counter's edge, or -1
 
@@ -32,22 +34,24 @@ def find_sites(code_map: CodeMap, moved: Mask, counters: Counters) -> Sites:
     code = code_map.instructions
     readers, setters = code_map.conditions
     candidates = np.unique(setters[moved[setters]])
-    found = zip(
-        candidates.tolist(), map(probe_code.compare_probe, code_map.bytes_of(candidates)), strict=True
-    )
-    probes = {row: probe for row, probe in found if probe}
-    instruction_sites = len(probes)
+    distinct, shape = shapes(code_map, candidates)
+    by_shape = [probe_code.compare_probe(each) for each in distinct]
+    probes = [probe for probe in by_shape if probe]
+    has_probe = np.array([probe is not None for probe in by_shape], bool)
+    rows, choice = candidates[has_probe[shape]], (np.cumsum(has_probe) - 1)[shape[has_probe[shape]]]
+    instruction_sites = len(rows)
     for kind, arguments, names in _COMPARING_CALLS:
         calls = code_map.calls_to(set(names.split()))
-        probes |= dict.fromkeys(calls[moved[calls]].tolist(), probe_code.arguments_probe(kind, arguments))
+        calls = calls[moved[calls]]
+        rows, choice = np.append(rows, calls), np.append(choice, np.full(len(calls), len(probes)))
+        probes.append(probe_code.arguments_probe(kind, arguments))
 
-    rows = np.array(list(probes), np.int64)
     site_at = np.full(len(code) + 1, -1)
     site_at[rows] = np.arange(len(rows))
     table = np.zeros(len(rows), SITE)
     table["address"] = code.address[rows]
-    table["kind"] = [probe.kind for probe in probes.values()]
-    table["width"] = [probe.width for probe in probes.values()]
+    table["kind"] = np.array([probe.kind for probe in probes])[choice]
+    table["width"] = np.array([probe.width for probe in probes])[choice]
     table["ordered"] = code.mask(setters[code.uses(FlagUse.READS_ORDER)[readers]])[rows]
 
     decided_by = np.full(len(code) + 1, -1)
@@ -70,4 +74,4 @@ def find_sites(code_map: CodeMap, moved: Mask, counters: Counters) -> Sites:
     guard_of = np.full(len(code), -1)
     guard_of[code_map.table_targets[is_guard]] = guards[is_guard]
     site_of_counter[counters.landing_counters] = guard_of[counters.landings]
-    return Sites(rows, list(probes.values()), table, site_of_counter)
+    return Sites(rows, probes, choice, table, site_of_counter)

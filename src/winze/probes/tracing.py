@@ -39,9 +39,10 @@ def traced_image(found: CodeMap, watched: Mask, visits: Visits) -> bytes:
     detours = keys_after(len(code), numbers)
     keeps_flags = ~indirect & (visits.target >= 0) & found.flags_live[visits.target]
     clock = in_region(clock_at)
-    put(
+    copier.assembler.put_chosen(
         keys,
-        [probe_code.visit(*each) for each in zip(visits.ticks.tolist(), keeps_flags.tolist(), strict=True)],
+        [probe_code.visit(ticks, keeps) for ticks in (False, True) for keeps in (False, True)],
+        2 * visits.ticks + keeps_flags,
         tick=clock,
         clock=clock,
         count=records,

@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
 from iced_x86 import Decoder, FlowControl, Instruction, Mnemonic, OpKind, RflagsBits
 
-from winze.binary.elf import Elf
 from winze.binary.instructions import FlagUse, Flow, Indexes, Instructions
 
+if TYPE_CHECKING:
+    from winze.binary.elf import Elf  # its library is slow to import
+
 # Decoded objects take far more memory than their columns, so they are converted in chunks.
-_CHUNK = 1 << 16
+_CHUNK = 1 << 14
 
 _FLOWS = {
     FlowControl.NEXT: Flow.NEXT,
@@ -37,13 +40,13 @@ _COUNTER_FLAGS = RflagsBits.OF | RflagsBits.SF | RflagsBits.ZF | RflagsBits.PF
 _STATUS_FLAGS = _COUNTER_FLAGS | RflagsBits.CF
 
 
-def decode(elf: Elf, ranges: Iterable[tuple[int, int]]) -> Instructions:
+def decode(elf: "Elf", ranges: Iterable[tuple[int, int]]) -> Instructions:
     """Sweep each address range from its start. The ranges rise and do not overlap."""
     chunks = [_columns(chunk, elf.position_independent) for chunk in _chunks(elf, ranges)]
     return Instructions(**{name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]})
 
 
-def _chunks(elf: Elf, ranges: Iterable[tuple[int, int]]) -> Iterator[list[Instruction]]:
+def _chunks(elf: "Elf", ranges: Iterable[tuple[int, int]]) -> Iterator[list[Instruction]]:
     chunk: list[Instruction] = []
     for start, end in ranges:
         chunk += Decoder(64, bytes(elf.read(start, end - start)), ip=start)
@@ -124,7 +127,7 @@ def displacement_offset(code: bytes) -> int:
     return decoder.get_constant_offsets(decoder.decode()).displacement_offset
 
 
-def table_entries(elf: Elf, table: int, size: int, relative: bool) -> Indexes:
+def table_entries(elf: "Elf", table: int, size: int, relative: bool) -> Indexes:
     """The code addresses in a jump table: offsets from the table in PIC, else whole addresses."""
     dtype = np.dtype("<i4" if relative else "<i8")
     content = elf.read(table, size)

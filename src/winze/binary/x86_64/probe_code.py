@@ -1,7 +1,5 @@
 """The x86-64 code of probes. Any probe that needs the stack first steps over the 128-byte red zone."""
 
-import functools
-
 from iced_x86 import (
     Code,
     Encoder,
@@ -98,7 +96,6 @@ _KINDS = {
 }
 
 
-@functools.cache
 def visit(ticks: bool, keeps_flags: bool) -> Template:
     """Count a visit and stamp it with the clock. The visit that makes the count zero is the first."""
     tick = "48ff05 {tick}" if ticks else ""  # inc qword [clock]
@@ -110,7 +107,6 @@ def visit(ticks: bool, keeps_flags: bool) -> Template:
     return Template(_ENTER, "50", _SAVE_FLAGS, tick, stamp, count, first, _RESTORE_FLAGS, "58", _LEAVE)
 
 
-@functools.cache
 def branch(code: bytes) -> Template:
     """The conditional branch with a 32-bit reach."""
     instruction = decode_one(code)
@@ -120,18 +116,12 @@ def branch(code: bytes) -> Template:
     return Template(code[:-1].hex(), "02 eb05 e9 {to}")
 
 
-def branch_opcode(code: bytes) -> bytes:
-    """The branch with its distance blanked, so that equal branches share a template."""
-    return code[:-4] + bytes(4) if len(code) > 5 else code[:-1] + bytes(1)
-
-
 def pc_relative(code: bytes) -> Template:
     offset = displacement_offset(code)
     after = code[offset + 4 :]
     return Template(code[:offset].hex(), f"{{operand+{len(after)}}}", after.hex())
 
 
-@functools.cache
 def dispatch(code: bytes) -> Template:
     """An indirect jump that goes to the copy of its target if there is one, and else where it meant to."""
     load = _load(decode_one(code), 0, 8, Register.RCX, stack_shift=144)
@@ -147,7 +137,6 @@ def dispatch(code: bytes) -> Template:
     )
 
 
-@functools.cache
 def compare_probe(code: bytes) -> CompareProbe | None:
     """The probe for an instruction that sets flags, or None if its operands tell nothing."""
     instruction = decode_one(code)
