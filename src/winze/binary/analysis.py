@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from winze.binary import unwind
 from winze.binary.codemap import CodeMap
 from winze.binary.elf import Elf
 from winze.binary.hazards import unsafe_functions
@@ -19,7 +18,7 @@ from winze.binary.x86_64.decode import decode
 
 def analyse(path: Path) -> CodeMap:
     elf = Elf(path)
-    frames = unwind.frames(elf.read, elf.unwind_index) if elf.unwind_index else []
+    frames = elf.frames
     declared = [(frame.start, frame.end) for frame in frames]
     declared += [(symbol.address, symbol.address + symbol.size) for symbol in elf.functions]
     ranges = _split(elf.code_ranges, declared)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import lief
 
+from winze.binary import unwind
 from winze.errors import TargetError
 
 lief.logging.disable()
@@ -60,10 +61,12 @@ class Elf:
         return [(s.virtual_address, s.virtual_address + s.size) for s in stubs]
 
     @cached_property
-    def unwind_index(self) -> int | None:
-        """The address of .eh_frame_hdr."""
+    def frames(self) -> list[unwind.Frame]:
+        """A static program has the unwind table, but no index that leads to it."""
         indexes = [s for s in self._binary.segments if s.type == lief.ELF.Segment.TYPE.GNU_EH_FRAME]
-        return indexes[0].virtual_address if indexes else None
+        index = indexes[0].virtual_address if indexes else None
+        section = self._binary.get_section(".eh_frame")
+        return unwind.frames(self.read, index, section.virtual_address if section else None)
 
     @cached_property
     def functions(self) -> list[Symbol]:

@@ -18,16 +18,22 @@ class Frame(NamedTuple):
     start: int
     end: int
     landing_pads: list[int]
+    entry: int  # the address of its record
+    personality: int  # the routine that runs its exception handlers, or a pointer to that; else 0
 
 
-class _Encodings(NamedTuple):
+class CommonEntry(NamedTuple):
     address: int
     table: int
     augmented: bool
     signal_frame: bool
+    personality: int
+    code_alignment: int
+    data_alignment: int
+    return_column: int
 
 
-class _Cursor:
+class Cursor:
     """Reads encoded values. Running off the end of the segment raises IndexError."""
 
     def __init__(self, read: Read, address: int) -> None:
@@ -64,21 +70,24 @@ class _Cursor:
         return value + place if value and encoding & 0x70 == _PC_RELATIVE else value
 
 
-def frames(read: Read, index_address: int) -> list[Frame]:
+def frames(read: Read, index_address: int | None, section: int | None) -> list[Frame]:
     """Every function that has an unwind entry. A damaged table gives the entries before the damage."""
     found: list[Frame] = []
     try:
-        index = _Cursor(read, index_address)
-        _version, frame_encoding, *_ = (index.byte() for _ in range(4))
-        found.extend(_entries(read, index.pointer(frame_encoding)))
+        if index_address:
+            index = Cursor(read, index_address)
+            _version, frame_encoding, *_ = (index.byte() for _ in range(4))
+            section = index.pointer(frame_encoding)
+        if section:
+            found.extend(_entries(read, section))
     except LookupError:
         pass
     return found
 
 
 def _entries(read: Read, address: int) -> Iterator[Frame]:
-    cursor = _Cursor(read, address)
-    common: dict[int, _Encodings] = {}
+    cursor = Cursor(read, address)
+    common: dict[int, CommonEntry] = {}
     while length := cursor.fixed(4):
         body = cursor.offset
         if distance := cursor.fixed(4):
@@ -90,19 +99,19 @@ def _entries(read: Read, address: int) -> Iterator[Frame]:
                 table = cursor.pointer(encodings.table)
             # The entry for the return from a signal handler starts inside the instruction before.
             if not encodings.signal_frame:
-                yield Frame(start, start + size, _landing_pads(read, table, start) if table else [])
+                pads = _landing_pads(read, table, start) if table else []
+                yield Frame(start, start + size, pads, address + body - 4, encodings.personality)
         else:
-            common[body - 4] = _common_entry(cursor)
+            common[body - 4] = common_entry(cursor)
         cursor.offset = body + length
 
 
-def _common_entry(cursor: _Cursor) -> _Encodings:
+def common_entry(cursor: Cursor) -> CommonEntry:
     version = cursor.byte()
     augmentation = bytes(iter(cursor.byte, 0))
-    cursor.leb128()  # code alignment
-    cursor.leb128()  # data alignment
-    cursor.byte() if version == 1 else cursor.leb128()  # return address column
-    address, table = 0, _OMITTED
+    alignments = cursor.leb128(), cursor.leb128(signed=True)
+    return_column = cursor.byte() if version == 1 else cursor.leb128()
+    address, table, personality = 0, _OMITTED, 0
     for letter in augmentation.decode("latin-1"):
         if letter == "z":
             cursor.leb128()
@@ -111,12 +120,13 @@ def _common_entry(cursor: _Cursor) -> _Encodings:
         elif letter == "L":
             table = cursor.byte()
         elif letter == "P":
-            cursor.number(cursor.byte())
-    return _Encodings(address, table, augmentation.startswith(b"z"), b"S" in augmentation)
+            personality = cursor.pointer(cursor.byte())
+    kind = augmentation.startswith(b"z"), b"S" in augmentation
+    return CommonEntry(address, table, *kind, personality, *alignments, return_column)
 
 
 def _landing_pads(read: Read, table: int, function: int) -> list[int]:
-    cursor = _Cursor(read, table)
+    cursor = Cursor(read, table)
     base_encoding = cursor.byte()
     base = function if base_encoding == _OMITTED else cursor.pointer(base_encoding)
     if cursor.byte() != _OMITTED:
