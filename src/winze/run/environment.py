@@ -12,6 +12,9 @@ _SANITIZERS = ("ASAN", "HWASAN", "LSAN", "MSAN", "TSAN", "UBSAN")
 _DEFAULTS = "allocator_may_return_null=1:symbolize=0:handle_abort=0"
 # Without these a finding ends in an ordinary exit status, or in none.
 _REQUIRED = "abort_on_error=1:halt_on_error=1:verify_asan_link_order=0"
+# The search only has to notice a fault: a fresh process then describes it. A small quarantine soon
+# hands out memory again, which saves the page faults of touching 256 MB in every new process.
+_WHILE_SEARCHING = "malloc_context_size=0:quarantine_size_mb=8:allocator_release_to_os_interval_ms=-1"
 
 
 def preloading(environment: dict[str, str]) -> dict[str, str]:
@@ -26,7 +29,7 @@ def fuzzing_environment(scratch: Path, check_leaks: bool) -> dict[str, str]:
     names = [f"{sanitizer}_OPTIONS" for sanitizer in _SANITIZERS]
     options = [_DEFAULTS, *filter(None, map(environment.get, names)), _REQUIRED]
     if not check_leaks:
-        options.append("detect_leaks=0")
+        options = [_WHILE_SEARCHING, *options, "detect_leaks=0"]
     return environment | dict.fromkeys(names, ":".join(options))
 
 

@@ -87,7 +87,10 @@ static __attribute__((noinline)) void call_harness(const struct run *run) {
 }
 
 static void run_harness_once(void) {
+    blocks_kept = 0;
     call_harness(current_run());
+    // The check reads all static data, which takes far longer than a run. Without probes it is always made.
+    if (settings.probed && blocks_kept <= 0) check_leaks = NULL;
     fflush(stdout);
     // A stale pointer on the stack would pass for a reference to a leaked block.
     if (check_leaks) zero(__builtin_alloca(1 << 16), 1 << 16);
@@ -146,7 +149,7 @@ static void reap(int child) {
 
 int serve(int argc, char **argv, char **environment) {
     int (*watch_heap)(void *, void *) = dlsym(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
-    if (harness && watch_heap && settings.reuse) watch_heap(count_block, uncount_block);
+    if (harness && watch_heap && settings.probed) watch_heap(count_block, uncount_block);
     if (settings.check_leaks) check_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
     dlerror(), dlerror();  // the second call frees the message of a failed look-up
     if (harness && initialize_harness) initialize_harness(&argc, &argv);
