@@ -27,8 +27,8 @@ class Coverage:
         }
         self._site_of_counter = modules.site_of_counter
         ways = np.bincount(self._site_of_counter + 1, minlength=len(modules.sites) + 1)[1:]
-        # For each compare, the edges that it decides and no input has taken. One that decides none stays open.
-        self.open_ways = np.maximum(ways, 1).astype(np.int32)
+        # For each compare, the edges that it decides and no input has taken; -1 if it decides none.
+        self.open_ways = np.where(ways, ways, -1).astype(np.int32)
 
     def new_features(self, folder: Folder, outcome: Outcome) -> np.ndarray:
         """Crashes and hangs differ only by their edges, since their counts are accidents."""

@@ -7,8 +7,8 @@ from winze.run.protocol import TEXT_BYTES
 from winze.run.target import MAX_INPUT_BYTES
 
 # Put `length` bytes of its text in the place of `replaced` bytes at `at`; then `padding` zeros at `pad_at`.
-# `site` is the compare that it aims at.
-EDIT = np.dtype([(name, "i8") for name in ("at", "replaced", "length", "pad_at", "padding", "site")])
+# `aim` is the compare that it is to turn, as a row of the input's log.
+EDIT = np.dtype([(name, "i8") for name in ("at", "replaced", "length", "pad_at", "padding", "aim")])
 EDIT_TEXT_BYTES = TEXT_BYTES + 8
 MAX_EDITS = 8192
 
@@ -36,7 +36,7 @@ DRAFT = 0  # the part in which the next edit's text is written
 
 
 @step
-def propose(edits: Parts, site: int, at: int, replaced: int, length: int, pad_at: int, padding: int) -> None:
+def propose(edits: Parts, aim: int, at: int, replaced: int, length: int, pad_at: int, padding: int) -> None:
     draft, rows, texts, count, hashes = edits
     if count[0] == MAX_EDITS:
         return
@@ -52,7 +52,7 @@ def propose(edits: Parts, site: int, at: int, replaced: int, length: int, pad_at
         move(texts[count[0]], 0, draft, 0, length)
         row = rows[count[0]]
         row["at"], row["replaced"], row["length"] = at, replaced, length
-        row["pad_at"], row["padding"], row["site"] = pad_at, padding, site
+        row["pad_at"], row["padding"], row["aim"] = pad_at, padding, aim
         count[0] += 1
 
 

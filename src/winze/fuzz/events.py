@@ -82,9 +82,10 @@ class Find:
 
 @dataclass(frozen=True)
 class Tokens:
-    """Constants that solved a compare. The owner passes them on to the other workers."""
+    """What a worker has learned by solving. The owner passes it on to the other workers."""
 
-    tokens: list[bytes]
+    words: list[bytes]
+    pieces: list[bytes]
 
 
 @dataclass(frozen=True)

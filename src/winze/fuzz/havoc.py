@@ -5,16 +5,18 @@ import numpy as np
 from winze.fuzz.kernels import below, kernel, move, step
 from winze.run.target import MAX_INPUT_BYTES
 
-FLIP, BYTE, SMALL, ADD, EDGE_VALUE, DELETE, TRUNCATE, FILL, OWN, OTHER, TOKEN, SEGMENT, TAIL = range(13)
+FLIP, BYTE, SMALL, ADD, EDGE_VALUE, DELETE, TRUNCATE, FILL, OWN, OTHER, WORD, PIECE, SEGMENT, TAIL = range(14)
 _WEIGHTS = {
     **{FLIP: 6, BYTE: 8, SMALL: 5, ADD: 5, EDGE_VALUE: 5, DELETE: 6, TRUNCATE: 1},
-    **{FILL: 4, OWN: 6, OTHER: 5, TOKEN: 5, SEGMENT: 6, TAIL: 2},
+    **{FILL: 4, OWN: 5, OTHER: 4, WORD: 6, PIECE: 10, SEGMENT: 5, TAIL: 2},
 }
 _OPERATIONS = np.repeat(list(_WEIGHTS), list(_WEIGHTS.values()))
 _STACK_SIZES = np.array([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8, 16])
 _BLOCK_LIMITS = np.array([1, 2, 4, 4, 8, 8, 8, 16, 16, 32, 32, 64, 128, 128, 512, 4096])
 _MIN_GROWTH = 512
 _SEARCH_LIMIT = 256
+
+Strings = tuple[np.ndarray, np.ndarray]  # the parts of a Pool
 
 
 @step
@@ -87,14 +89,15 @@ def _line_up(
 def havoc(
     state: np.ndarray,
     parent: int,
-    corpus: np.ndarray,
-    bounds: np.ndarray,
-    tokens: np.ndarray,
-    token_bounds: np.ndarray,
+    donors: np.ndarray,
+    corpus: Strings,
+    words: Strings,
+    pieces: Strings,
     runs: np.ndarray,
     inputs: np.ndarray,
 ) -> int:
     """Fill a batch with mutants of one entry, and return how many fitted."""
+    content, bounds = corpus
     parent_size = bounds[parent + 1] - bounds[parent]
     limit = min(MAX_INPUT_BYTES, parent_size + max(_MIN_GROWTH, parent_size))
     offset = 0
@@ -102,17 +105,20 @@ def havoc(
         if offset + limit > len(inputs):
             return index
         data, size = inputs[offset:], parent_size
-        move(data, 0, corpus, bounds[parent], size)
+        move(data, 0, content, bounds[parent], size)
         for _ in range(_STACK_SIZES[below(state, 16)]):
             operation = _OPERATIONS[below(state, len(_OPERATIONS))] if size else FILL
             if operation < FILL:
                 size = _change_bytes(state, data, size, operation)
                 continue
             # The rest put `length` bytes of `source` in the place of `replaced` bytes.
-            source, ends = corpus, bounds
-            if operation == TOKEN and len(token_bounds) > 1:
-                source, ends = tokens, token_bounds
-            chosen = parent if operation == OWN else below(state, len(ends) - 1)
+            source, ends = words if operation == WORD else pieces
+            if (operation == WORD or operation == PIECE) and len(ends) > 1:
+                chosen = below(state, len(ends) - 1)
+            else:
+                source, ends = corpus
+                chosen = parent if operation == OWN else donors[below(state, len(donors))]
+                operation = OTHER if operation == WORD or operation == PIECE else operation
             start, end = ends[chosen], ends[chosen + 1]
             at = below(state, size + 1) if below(state, 8) else size
             length = end - start
@@ -123,12 +129,16 @@ def havoc(
                 if operation == SEGMENT and start < end and below(state, 3):
                     end = _find(source, start + _block_size(state, end - start), end, source[start])
                 length = end - start
-            elif operation != TOKEN or len(token_bounds) == 1:
+            elif operation == PIECE or (operation == WORD and not below(state, 3)):
+                at = _find(data, at, size, source[start]) if below(state, 4) else at
+            elif operation != WORD:
                 length = _block_size(state, length)
                 start += below(state, end - start - length + 1)
             replaced = min(length, size - at) * below(state, 2)
             if operation >= SEGMENT:
                 replaced = size - at if operation == TAIL else 0
+            elif operation == PIECE and replaced:
+                replaced = (_find(data, at + 1, size, data[at]) - at) * below(state, 2)
             length = min(length, limit - size + replaced)
             move(data, at + length, data, at + replaced, size - at - replaced)
             if operation == FILL:

@@ -2,14 +2,20 @@
 
 import numpy as np
 
-from winze.fuzz.kernels import kernel
+from winze.fuzz.kernels import kernel, step
 
 # Changing the byte at `at` by `step` turned the operands of the original's compare `record` into these.
 # For texts, `left` is the offset of the first byte that changed and `right` the side that it is on.
 INFLUENCE = np.dtype([(name, "i8") for name in ("at", "step", "record", "left", "right")])
-# Once the nudged run has taken another way, most differences have other causes than the byte.
-_ROWS_PER_NUDGE, _ROWS_AFTER_PARTING = 96, 12
+_ROWS_PER_NUDGE, _ROWS_AFTER_PARTING = 96, 16
 FIRST_TEXT_KIND = 5
+
+
+@step
+def _is_plain(rise: int, nudge: int) -> bool:
+    """Once two runs have parted, most differences have other causes. Only the simplest are believed."""
+    slope = abs(rise // nudge)
+    return rise % nudge == 0 and (0 < slope <= 4 or slope == 8 or slope == 1 << 8 or slope == 1 << 24)
 
 
 @kernel
@@ -69,8 +75,12 @@ def find_influences(
                 if right < 0:
                     continue
             else:
-                changes = (left ^ np.int64(original["left"])) | (right ^ np.int64(original["right"]))
-                if changes << 64 - 8 * np.int64(sites[site]["width"]) == 0:
+                unused = 64 - 8 * np.int64(sites[site]["width"])
+                rise_left = left - np.int64(original["left"]) << unused >> unused
+                rise_right = right - np.int64(original["right"]) << unused >> unused
+                if not (rise_left or rise_right):
+                    continue
+                if parted and not _is_plain(rise_left - rise_right, nudges[run, 1]):
                     continue
             row = found[count]
             row["at"], row["step"], row["record"] = nudges[run, 0], nudges[run, 1], match

@@ -35,6 +35,10 @@ class Pool:
     def __getitem__(self, index: int) -> bytes:
         return self.content.values[self.bounds.values[index] : self.bounds.values[index + 1]].tobytes()
 
+    @property
+    def parts(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.content.values, self.bounds.values
+
     def add(self, data: bytes) -> None:
         self.content.extend(np.frombuffer(data, np.uint8))
         self.bounds.extend(len(self.content))

@@ -22,7 +22,7 @@ def _signed(value: int, width: int) -> int:
 
 @step
 def _carry(
-    edits: Parts, site: int, data: np.ndarray, at: int, change: int, direction: int, width: int
+    edits: Parts, aim: int, data: np.ndarray, at: int, change: int, direction: int, width: int
 ) -> None:
     """Add to a number whose lowest byte is at `at`. Its higher ones follow in `direction`."""
     text, length, rest = edits[DRAFT], 0, change
@@ -36,19 +36,19 @@ def _carry(
         for index in range(length // 2):
             text[index], text[length - 1 - index] = text[length - 1 - index], text[index]
     start = at if direction > 0 else at - length + 1
-    _propose_with_room(edits, site, start, length, length, change)
+    _propose_with_room(edits, aim, start, length, length, change)
 
 
 @step
-def _propose_with_room(edits: Parts, site: int, at: int, replaced: int, length: int, growth: int) -> None:
+def _propose_with_room(edits: Parts, aim: int, at: int, replaced: int, length: int, growth: int) -> None:
     """The number may be a length, so also try it with the bytes that it has grown by."""
-    propose(edits, site, at, replaced, length, 0, 0)
+    propose(edits, aim, at, replaced, length, 0, 0)
     if 1 < growth <= _MAX_PADDING // 16:
-        propose(edits, site, at, replaced, length, _END, growth)
+        propose(edits, aim, at, replaced, length, _END, growth)
 
 
 @step
-def _add_to_digits(edits: Parts, site: int, data: np.ndarray, at: int, change: int) -> None:
+def _add_to_digits(edits: Parts, aim: int, data: np.ndarray, at: int, change: int) -> None:
     start, number, scale = at + 1, change, 1
     while start > 0 and at - start < _MAX_DIGITS and 0 <= np.int64(data[start - 1]) - _ZERO <= 9:
         start -= 1
@@ -64,23 +64,23 @@ def _add_to_digits(edits: Parts, site: int, data: np.ndarray, at: int, change: i
         text[index], rest = _ZERO + rest % 10, rest // 10
     if number < 0:
         text[0] = ord("-")
-    _propose_with_room(edits, site, start, at + 1 - start, length, change)
+    _propose_with_room(edits, aim, start, at + 1 - start, length, change)
 
 
 @step
-def _add(edits: Parts, site: int, data: np.ndarray, at: int, change: int, width: int) -> None:
+def _add(edits: Parts, aim: int, data: np.ndarray, at: int, change: int, width: int) -> None:
     """Change the quantity that was nudged: a number that ends or starts at `at`, or the input's size."""
     if at == len(data):
         if -len(data) <= change <= _MAX_PADDING:
-            propose(edits, site, at + min(change, 0), max(-change, 0), 0, _END, max(change, 0))
+            propose(edits, aim, at + min(change, 0), max(-change, 0), 0, _END, max(change, 0))
     elif change:
-        _carry(edits, site, data, at, change, 1, width)
-        _carry(edits, site, data, at, change, -1, width)
-        _add_to_digits(edits, site, data, at, change)
+        _carry(edits, aim, data, at, change, 1, width)
+        _carry(edits, aim, data, at, change, -1, width)
+        _add_to_digits(edits, aim, data, at, change)
 
 
 @step
-def _flip(edits: Parts, site: int, data: np.ndarray, at: int, pattern: int, shift: int) -> None:
+def _flip(edits: Parts, aim: int, data: np.ndarray, at: int, pattern: int, shift: int) -> None:
     """Flip the input's bits that arrive in an operand as `pattern`, given that byte `at` arrives shifted."""
     low = high = 0
     while shift + 8 * low > 0 and pattern & (1 << shift + 8 * low) - 1:
@@ -95,7 +95,7 @@ def _flip(edits: Parts, site: int, data: np.ndarray, at: int, pattern: int, shif
                 edits[DRAFT][place - start] = data[place] ^ (
                     pattern >> bits if bits >= 0 else pattern << -bits
                 )
-            propose(edits, site, start, high - low + 1, high - low + 1, 0, 0)
+            propose(edits, aim, start, high - low + 1, high - low + 1, 0, 0)
 
 
 @step
@@ -109,7 +109,7 @@ def _bit_number(value: int) -> int:
 @step
 def _reach(
     edits: Parts,
-    site: int,
+    aim: int,
     data: np.ndarray,
     row: np.ndarray,
     value: int,
@@ -125,29 +125,29 @@ def _reach(
     if rise % nudge == 0:
         slope = rise // nudge
         if gap != -1 << 63 and gap % slope == 0:
-            _add(edits, site, data, at, gap // slope, width)
+            _add(edits, aim, data, at, gap // slope, width)
         elif at == len(data) or (gap != -1 << 63 and abs(gap // slope) < 256):
-            _add(edits, site, data, at, gap // slope + (gap > 0) * (slope > 0), 1)
+            _add(edits, aim, data, at, gap // slope + (gap > 0) * (slope > 0), 1)
     elif nudge % rise == 0:
-        _add(edits, site, data, at, gap * (nudge // rise), width)
+        _add(edits, aim, data, at, gap * (nudge // rise), width)
     bit = (moved ^ value) & (-1 if width == 8 else (1 << 8 * width) - 1)
     if at < len(data) and bit & bit - 1 == 0:
         pattern = (wanted ^ value) & (-1 if width == 8 else (1 << 8 * width) - 1)
         shift = _bit_number(bit) - _bit_number(abs(nudge))
         # The operand's lowest byte speaks for all of it.
         if shift < 8 or pattern >> shift << shift == pattern and pattern >> shift < 256:
-            _flip(edits, site, data, at, pattern, shift)
+            _flip(edits, aim, data, at, pattern, shift)
 
 
 @step
 def _replace_text(
-    edits: Parts, site: int, at: int, old_length: int, text: np.ndarray, length: int, kind: int
+    edits: Parts, aim: int, at: int, old_length: int, text: np.ndarray, length: int, kind: int
 ) -> None:
     for ending in range(1 if kind == _MEMORY else 2):
         for replaced in (length + ending, old_length):
             move(edits[DRAFT], 0, text, 0, length)
             edits[DRAFT][length] = 0
-            propose(edits, site, at, replaced, length + ending, 0, 0)
+            propose(edits, aim, at, replaced, length + ending, 0, 0)
 
 
 @kernel
@@ -171,8 +171,7 @@ def propose_from_influences(
                 value, other = other, value
             if row["at"] >= moved:
                 _replace_text(
-                    edits,
-                    site,
+                    edits, row["record"],
                     row["at"] - moved,
                     value,
                     base_texts[record["text"], 1 - other_moved],
@@ -185,6 +184,8 @@ def propose_from_influences(
             kind = _MASK if kind == _BIT else kind
         elif _signed(other_moved - other, width):
             value, other, moved = value - other, 0, moved - other_moved
+        if width == 8 and other == 0 and value >> 44 >= 5 and value >> 47 == 0:
+            continue  # a pointer, checked for null
         # Each kind wants a run of values, from `first` for `count`.
         first, count = other, 1
         if kind == _MASK:
@@ -197,4 +198,4 @@ def propose_from_influences(
             first, count = other - 1, 3
         for offset in range(count):
             if kind != _BIT or (other >> offset ^ other >> (value & 8 * width - 1)) & 1:
-                _reach(edits, site, data, row, value, moved, first + offset, width)
+                _reach(edits, row["record"], data, row, value, moved, first + offset, width)

@@ -23,6 +23,7 @@ class Schedule:
         self._run_work = Column(np.float32)
         self._edges: dict[int, np.ndarray] = {}  # of champions only, to save memory
         self._drawn: list[int] = []
+        self.champions = np.zeros(0, np.int64)
 
     @property
     def favoured(self) -> int:
@@ -56,6 +57,7 @@ class Schedule:
         titles[entry] = len(won) + len(fresh)
         if titles[entry]:
             self._edges[entry] = edges.astype(np.min_scalar_type(len(champion)))
+            self.champions = np.flatnonzero(titles)
         if len(fresh):
             self._drawn.append(entry)
 

@@ -1,10 +1,10 @@
 """One worker's search: mutate and solve its corpus, and confirm what comes of it."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
+from winze.fuzz.agenda import NEW_COUNT, NEW_EDGE, STRONG_LEAD, WEAK_LEAD, Agenda
 from winze.fuzz.batches import Batches, Candidate, Origin
 from winze.fuzz.coverage import Coverage
 from winze.fuzz.events import Find, Folder, Notice, Progress, Report, Task, digest
@@ -13,7 +13,7 @@ from winze.fuzz.health import check_health, describe_denied_write
 from winze.fuzz.kernels import random_state
 from winze.fuzz.pool import Pool
 from winze.fuzz.schedule import Schedule
-from winze.fuzz.solve import Solver
+from winze.fuzz.solve import Problem, Solver
 from winze.fuzz.tokens import Tokens
 from winze.fuzz.trim import Trimmer
 from winze.run.protocol import CUT, EXITED, KEPT_MEMORY, MAX_BATCH, SIGNALLED
@@ -34,14 +34,13 @@ class Search:
         self._state = random_state(int(self._random.integers(1 << 62)))
         self._batches = Batches(runner)
         self._coverage = Coverage(runner)
-        self.tokens = Tokens(task.tokens)
+        self.tokens = Tokens(task.tokens, runner.modules.sites)
         self._solver = Solver(self._batches, self._coverage.open_ways, self.tokens, self._random)
         self._trimmer = Trimmer(self._batches)
         self._schedule = Schedule(runner.modules.counters, self._random)
         self._corpus = Pool()
         self._fuel: list[int] = []
-        self._parents: list[int] = []
-        self._unsolved: deque[int] = deque()  # taken from the right, where those with new edges go
+        self._agenda = Agenda()
         self._entry = 0
         self._max_fuel = _FUEL_PER_MS * task.target.timeout_ms
         self._spent = dict.fromkeys(("solving", "again", "slow", "hangs"), 0)
@@ -70,7 +69,7 @@ class Search:
             if folder:
                 self._keep(folder, seed.data, outcome, None, seed=index)
             if outcome.exited:
-                self._add_entry(seed.data, outcome, index, urgent=index % task.workers == task.number or None)
+                self._add_entry(seed.data, outcome, NEW_EDGE if index % task.workers == task.number else None)
         self._test_rewinding(task.seeds[0].data, judged[0][1])
 
     def _test_rewinding(self, data: bytes, fresh: Outcome) -> None:
@@ -86,7 +85,7 @@ class Search:
         self._coverage.add("queue", find.features)
         outcome = self._runner.run_one(SEARCH, find.data, self._max_fuel)
         if outcome.ending in (EXITED, KEPT_MEMORY):
-            self._add_entry(find.data, outcome, len(self._corpus), urgent=None)
+            self._add_entry(find.data, outcome, None)
 
     def step(self) -> None:
         """Do a few milliseconds of whatever is most due."""
@@ -95,12 +94,13 @@ class Search:
         if batches.candidates:
             self._confirm(batches.candidates.popleft())
             return
-        if self._unsolved and spent["solving"] <= _SOLVING * work:
+        if self._agenda and spent["solving"] <= _SOLVING * work:
             account = "solving"
-            self._solve(self._unsolved.pop(), bit=0)
-        elif not self._unsolved and spent["again"] < _SOLVING_AGAIN * work:
+            self._solve(self._agenda.take())
+        elif not self._agenda and spent["again"] < _SOLVING_AGAIN * work:
             account = "again"
-            self._solve(self._schedule.next()[0], bit=int(self._random.integers(8)))
+            entry, bit = self._schedule.next()[0], int(self._random.integers(8))
+            self._solve(Problem(self._corpus[entry], None, self._solving(entry), bit=bit))
         elif batches.slow and spent["slow"] < _SLOW_FINDS * work:
             account = "slow"
             self._confirm(batches.slow.pop())
@@ -113,17 +113,21 @@ class Search:
             return
         spent[account] += self._runner.work - work
 
-    def _solve(self, entry: int, bit: int) -> None:
-        self._entry = entry
-        origin = Origin(entry, "solve", self._fuel[entry])
-        self._solver.solve(self._corpus[entry], self._corpus[self._parents[entry]], origin, bit)
+    def _solving(self, entry: int) -> Origin:
+        return Origin(entry, "solve", self._fuel[entry])
+
+    def _solve(self, problem: Problem) -> None:
+        self._entry = problem.origin.entry
+        for lead in self._solver.solve(problem):
+            next_step = Problem(lead.data, problem.data, problem.origin, places=lead.places)
+            self._agenda.add(STRONG_LEAD if lead.strong else WEAK_LEAD, next_step, lead.work + self._runner.run_work)
 
     def _mutate(self) -> None:
-        runner, corpus, tokens = self._runner, self._corpus, self.tokens.pool
+        runner = self._runner
         self._entry, wanted = self._schedule.next()
         runs = runner.memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH)]
-        pools = (corpus.content.values, corpus.bounds.values, tokens.content.values, tokens.bounds.values)
-        count = havoc(self._state, self._entry, *pools, runs, runner.memory.inputs)
+        pools = (self._corpus.parts, self.tokens.words.pool.parts, self.tokens.pieces.pool.parts)
+        count = havoc(self._state, self._entry, self._schedule.champions, *pools, runs, runner.memory.inputs)
         before = runner.work
         self._batches.run_all(SEARCH, count, Origin(self._entry, "havoc", self._fuel[self._entry]))
         self._schedule.charge(self._entry, runner.work - before, count)
@@ -152,7 +156,7 @@ class Search:
             if trimmed.exited and len(coverage.new_features("queue", trimmed)) >= len(features):
                 data, outcome = shorter, trimmed
         self._keep("queue", data, outcome, origin)
-        self._add_entry(data, outcome, origin.entry, urgent=has_new_edge)
+        self._add_entry(data, outcome, NEW_EDGE if has_new_edge else NEW_COUNT, origin.entry)
 
     def _confirm_fault(self, data: bytes, probed: Outcome, origin: Origin) -> None:
         """A fault counts only if the program shows it without any probe."""
@@ -205,12 +209,12 @@ class Search:
             )
         )
 
-    def _add_entry(self, data: bytes, outcome: Outcome, parent: int, urgent: bool | None) -> None:
-        """`urgent` says how soon to solve it. None leaves that to another worker."""
-        entry = len(self._corpus)
+    def _add_entry(self, data: bytes, outcome: Outcome, kind: int | None, parent: int | None = None) -> None:
+        """`kind` is its place on the solver's agenda. None leaves it to another worker."""
+        entry, work = len(self._corpus), outcome.work + self._runner.run_work
         self._corpus.add(data)
         self._fuel.append(min(self._batches.fuel_for(outcome.fuel_used), self._max_fuel))
-        self._parents.append(min(parent, entry))
-        self._schedule.add(outcome.counters, len(data), outcome.work + self._runner.run_work)
-        if urgent is not None:
-            (self._unsolved.append if urgent else self._unsolved.appendleft)(entry)
+        self._schedule.add(outcome.counters, len(data), work)
+        if kind is not None:
+            before = None if parent is None else self._corpus[parent]
+            self._agenda.add(kind, Problem(data, before, self._solving(entry), teaches=kind == NEW_EDGE), work)

@@ -88,12 +88,14 @@ class _Worker:
                     self._stopped = True
                 case Find() as find:
                     self._adopted.append(find)
-                case events.Tokens(shared):
-                    tokens.add(shared)
+                case events.Tokens(words, pieces):
+                    for vocabulary, shared in ((tokens.words, words), (tokens.pieces, pieces)):
+                        for token in shared:
+                            vocabulary.add(token, share=False)
         if now >= self._next_progress:
             self._next_progress = now + _SECONDS_BETWEEN_PROGRESS
             channel.send(self._search.progress())
-            if tokens.unshared:
-                channel.send(events.Tokens(tokens.unshared))
-                tokens.unshared = []
+            news = events.Tokens(tokens.words.take_unshared(), tokens.pieces.take_unshared())
+            if news.words or news.pieces:
+                channel.send(news)
         return self._stopped

@@ -1,0 +1,97 @@
+"""Leads: edits that turned a compare and met another, without reaching any new edge.
+
+They are never saved. Solving them in turn passes walls that take several steps, such as two conditions
+folded into one branch, or a loop that compares byte by byte.
+"""
+
+import numpy as np
+
+from winze.binary.template import Compare
+from winze.fuzz.kernels import kernel, step
+
+NO_LEAD, WEAK, STRONG = range(3)
+MEMORY_BYTES = 1 << 22
+_MASK, _BIT, _SWITCH, _STRINGS = map(int, (Compare.MASK, Compare.BIT, Compare.SWITCH, Compare.STRINGS))
+_TURNS = 3  # later differences belong to whatever the first ones led to
+_REPAIRS = 4  # attempts for each pair of compares
+
+
+@step
+def _outcome(record: np.ndarray, sites: np.ndarray, texts: np.ndarray) -> int:
+    """A small number for the way that a compare went. 0 is equality."""
+    site = sites[record["site"]]
+    unused = np.uint64(64 - 8 * np.int64(site["width"]))
+    left, right = record["left"] << unused >> unused, record["right"] << unused >> unused
+    if site["kind"] >= _STRINGS:
+        text = texts[record["text"] % len(texts)]
+        for at in range(min(np.int64(left), text.shape[1]) if left == right else 0):
+            if text[0, at] != text[1, at]:
+                return 1
+        return int(left != right)
+    if site["kind"] == _MASK:
+        return 1 + (left & right != 0)
+    if site["kind"] == _BIT:
+        return 1 + int(np.int64(right >> (left & np.uint64(63))) & 1)
+    if site["kind"] == _SWITCH:
+        return 1 + (left > right)
+    return int((left != right) + (site["ordered"] and left > right))
+
+
+@step
+def _recall(memory: np.ndarray, aimed_site: int, site: int, how: int) -> int:
+    """How often before an edit for one compare has had this effect on another."""
+    slot = ((aimed_site * 1000003 + site) * 100003 + how) * 0x2545F4914F6CDD1D >> 32 & len(memory) - 1
+    times = np.int64(memory[slot])
+    memory[slot] = min(times + 1, 255)
+    return int(times)
+
+
+@kernel
+def rate_leads(
+    base: np.ndarray,
+    base_texts: np.ndarray,
+    next_of_site: np.ndarray,
+    cursors: np.ndarray,
+    sites: np.ndarray,
+    edits: np.ndarray,
+    runs: np.ndarray,
+    records: np.ndarray,
+    texts: np.ndarray,
+    open_ways: np.ndarray,
+    streaks: np.ndarray,
+    memory: np.ndarray,
+    ratings: np.ndarray,
+) -> None:
+    """Fill in each run's rating, and the first of the original's compares that it turned."""
+    start = 0
+    for run in range(len(runs)):
+        end = stop = min(np.int64(runs[run]["compares_end"]), len(records))
+        aim, rating, first_turned, turns = edits[run]["aim"], NO_LEAD, -1, 0
+        aimed_site = np.int64(base[aim]["site"])
+        for index in range(len(base) - 1, -1, -1):
+            cursors[base[index]["site"]] = index
+        for index in range(start, end):
+            record = records[index]
+            site = np.int64(record["site"])
+            if site >= len(sites) or turns == _TURNS:
+                stop = index
+                break
+            outcome, match = _outcome(record, sites, texts), cursors[site]
+            streaks[site] = streaks[site] + 1 if outcome == 0 and record["left"] & np.uint64(255) else 0
+            before = -1
+            if match >= 0:
+                cursors[site], before = next_of_site[match], _outcome(base[match], sites, base_texts)
+            if before == outcome and not (match == aim and sites[site]["kind"] == _SWITCH):
+                continue
+            if not turns:
+                first_turned = match
+            turns += 1
+            if first_turned < aim and turns == 1 and before == 0 and open_ways[aimed_site] > 0:
+                # On its way to a wall the edit broke an equality, such as a length or a checksum.
+                rating = STRONG * (_recall(memory, aimed_site, site, -1) < _REPAIRS)
+            elif first_turned == aim and not _recall(memory, aimed_site, site, outcome * 256 + streaks[site]):
+                is_first = open_ways[site] < 0 and not _recall(memory, -1, site, outcome)
+                rating = max(rating, STRONG if open_ways[site] > 0 or is_first or streaks[site] > 1 else WEAK)
+        for index in range(start, stop):
+            streaks[records[index]["site"]] = 0
+        ratings[run, 0], ratings[run, 1], start = rating, first_turned, end
