@@ -16,6 +16,7 @@ ANY_COUNT = np.uint32(0xFFFFFFFF)
 # As the runtime keeps them: the top bucket has every high bit.
 BUCKET_BITS = np.array([*(1 << bucket for bucket in range(BUCKETS - 1)), 2**32 - TOP_BUCKET], np.uint32)
 _BUCKET_OF = np.array([max(count.bit_length() - 1, 0) for count in range(TOP_BUCKET + 1)])
+_FIRST_FORGETTING = 1_000_000_000
 
 
 class Coverage:
@@ -29,6 +30,7 @@ class Coverage:
         ways = np.bincount(self._site_of_counter + 1, minlength=len(modules.sites) + 1)[1:]
         # For each compare, the edges that it decides and no input has taken; -1 if it decides none.
         self.open_ways = np.where(ways, ways, -1).astype(np.int32)
+        self.has_unconfirmed, self._forget_at = False, _FIRST_FORGETTING
 
     def new_features(self, folder: Folder, outcome: Outcome) -> np.ndarray:
         """Crashes and hangs differ only by their edges, since their counts are accidents."""
@@ -40,6 +42,10 @@ class Coverage:
         counters = features // BUCKETS
         return np.asarray(counters[(self._confirmed[folder][counters] == 0) & (counters >= FIRST_COUNTER)])
 
+    def has_new_counter(self, features: np.ndarray) -> bool:
+        """An edge, an exit status or a phrase that the queue lacks."""
+        return not self._confirmed["queue"][features // BUCKETS].all()
+
     def add(self, folder: Folder, features: np.ndarray | Collection[int]) -> None:
         features = features if isinstance(features, np.ndarray) else np.fromiter(features, np.int64)
         counters, bits = features // BUCKETS, BUCKET_BITS[features % BUCKETS]
@@ -50,7 +56,9 @@ class Coverage:
             self._seen_by_runtime[CUT, counters] = ANY_COUNT
         self._confirmed[folder][counters] |= bits
 
-    def forget_unconfirmed(self) -> None:
-        """Let the runtime flag again what it saw once but no fresh process did."""
-        self._seen_by_runtime[EXITED] = self._confirmed["queue"]
-        self._seen_by_runtime[KEPT_MEMORY] = 0
+    def forget_unconfirmed(self, work: int) -> None:
+        """Ever more rarely, let the runtime flag again what it saw once but no fresh process did."""
+        if self.has_unconfirmed and work > self._forget_at:
+            self._seen_by_runtime[EXITED] = self._confirmed["queue"]
+            self._seen_by_runtime[KEPT_MEMORY] = 0
+            self.has_unconfirmed, self._forget_at = False, work * 5 // 4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from winze.fuzz.kernels import kernel, move, step
+from winze.fuzz.kernels import fill, kernel, move, step
 from winze.run.protocol import TEXT_BYTES
 from winze.run.target import MAX_INPUT_BYTES
 
@@ -74,8 +74,7 @@ def apply_edits(
         move(inputs, offset + at + edit["length"], data, resume, len(data) - resume)
         gap = offset + min(edit["pad_at"], size)
         move(inputs, gap + edit["padding"], inputs, gap, offset + size - gap)
-        for place in range(gap, gap + edit["padding"]):
-            inputs[place] = 0
+        fill(inputs, gap, gap + edit["padding"], 0)
         size = min(size + edit["padding"], MAX_INPUT_BYTES)
         runs[index]["offset"], runs[index]["size"] = offset, size
         offset += size

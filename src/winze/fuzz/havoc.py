@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from winze.fuzz.kernels import below, kernel, move, step
+from winze.fuzz.kernels import below, fill, kernel, move, step
+from winze.fuzz.lengths import keep_lengths_true, read_number, write_number
 from winze.run.target import MAX_INPUT_BYTES
 
 FLIP, BYTE, SMALL, ADD, EDGE_VALUE, DELETE, TRUNCATE, FILL, OWN, OTHER, WORD, PIECE, SEGMENT, TAIL = range(14)
@@ -15,6 +16,8 @@ _STACK_SIZES = np.array([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8, 16])
 _BLOCK_LIMITS = np.array([1, 2, 4, 4, 8, 8, 8, 16, 16, 32, 32, 64, 128, 128, 512, 4096])
 _MIN_GROWTH = 512
 _SEARCH_LIMIT = 256
+_LENGTH_ODDS = 3
+_MAX_GAP = 8
 
 Strings = tuple[np.ndarray, np.ndarray]  # the parts of a Pool
 
@@ -37,17 +40,14 @@ def _change_number(state: np.ndarray, data: np.ndarray, size: int, adding: bool)
     width = 1 << below(state, 7) // 2
     while width > size:
         width >>= 1
-    at, big_endian = below(state, size - width + 1), below(state, 2)
-    first, direction = (at + width - 1, -1) if big_endian else (at, 1)
+    at, shape = below(state, size - width + 1), width * (2 * below(state, 2) - 1)
     if adding:
         value = (1 + below(state, 1 << below(state, 6))) * (2 * below(state, 2) - 1)
-        for index in range(width):
-            value += np.int64(data[first + index * direction]) << 8 * index
+        value += read_number(data, at, shape)
     else:  # beside a power of two, which the ends of every range of integers are
         power = (8 * width - 1, 0, below(state, 8 * width), below(state, 8 * width))[below(state, 4)]
         value = (1 << power) + below(state, 4) - 2
-    for index in range(width):
-        data[first + index * direction] = value >> 8 * index
+    write_number(data, at, shape, value)
 
 
 @step
@@ -62,6 +62,8 @@ def _change_bytes(state: np.ndarray, data: np.ndarray, size: int, operation: int
     elif operation == DELETE:
         length = _block_size(state, size - at)
         move(data, at, data, at + length, size - at - length)
+        if not below(state, _LENGTH_ODDS):
+            keep_lengths_true(state, data, size - length, at, -length)
         return size - length
     elif operation == TRUNCATE:
         return at + 1
@@ -120,7 +122,12 @@ def havoc(
                 chosen = parent if operation == OWN else donors[below(state, len(donors))]
                 operation = OTHER if operation == WORD or operation == PIECE else operation
             start, end = ends[chosen], ends[chosen + 1]
-            at = below(state, size + 1) if below(state, 8) else size
+            at = below(state, size + 1) if below(state, 5) else size
+            if at == size and size + _MAX_GAP < limit and not below(state, 3):
+                # Trimming leaves the last part of an input without the bytes that made no difference.
+                size += 1 + below(state, _MAX_GAP)
+                fill(data, at, size, below(state, 2))
+                at = size
             length = end - start
             if operation == FILL or not length:
                 operation, length = FILL, _block_size(state, limit)
@@ -145,11 +152,12 @@ def havoc(
                 byte = (0, 1, below(state, 256), np.int64(data[max(at - 1, 0)]) if size else 0)[
                     below(state, 4)
                 ]
-                for place in range(at, at + length):
-                    data[place] = byte
+                fill(data, at, at + length, byte)
             else:
                 move(data, at, source, start, length)
             size += length - replaced
+            if length != replaced and operation != TAIL and not below(state, _LENGTH_ODDS):
+                keep_lengths_true(state, data, size, at, length - replaced)
         runs[index]["offset"], runs[index]["size"] = offset, size
         offset += size
     return len(runs)

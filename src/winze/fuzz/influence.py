@@ -12,10 +12,12 @@ FIRST_TEXT_KIND = 5
 
 
 @step
-def _is_plain(rise: int, nudge: int) -> bool:
-    """Once two runs have parted, most differences have other causes. Only the simplest are believed."""
-    slope = abs(rise // nudge)
-    return rise % nudge == 0 and (0 < slope <= 4 or slope == 8 or slope == 1 << 8 or slope == 1 << 24)
+def _is_copy(before: int, after: int, byte: int, nudge: int) -> bool:
+    """Once two runs have parted, most differences have other causes. Only the byte itself is believed."""
+    for shift in range(0, 64, 8):
+        if before >> shift & 255 == byte and after - before == nudge << shift:
+            return True
+    return False
 
 
 @kernel
@@ -80,7 +82,8 @@ def find_influences(
                 rise_right = right - np.int64(original["right"]) << unused >> unused
                 if not (rise_left or rise_right):
                     continue
-                if parted and not _is_plain(rise_left - rise_right, nudges[run, 1]):
+                was, now = (original["left"], left) if rise_left else (original["right"], right)
+                if parted and not _is_copy(np.int64(was), now, nudges[run, 2], nudges[run, 1]):
                     continue
             row = found[count]
             row["at"], row["step"], row["record"] = nudges[run, 0], nudges[run, 1], match

@@ -40,6 +40,18 @@ move: Callable[[np.ndarray, int, np.ndarray, int, int], None] = intrinsic(
 )
 
 
+@step
+def fill(data: np.ndarray, start: int, end: int, byte: int) -> None:
+    for at in range(start, end):
+        data[at] = byte
+
+
+@step
+def signed(value: int, width: int) -> int:
+    """The number in the low `width` bytes."""
+    return int(np.int64(value) << 64 - 8 * width >> 64 - 8 * width)
+
+
 def random_state(seed: int) -> np.ndarray:
     return np.random.SeedSequence(seed).generate_state(1, np.uint64)
 

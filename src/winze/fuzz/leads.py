@@ -12,7 +12,9 @@ from winze.fuzz.kernels import kernel, step
 NO_LEAD, WEAK, STRONG = range(3)
 MEMORY_BYTES = 1 << 22
 _MASK, _BIT, _SWITCH, _STRINGS = map(int, (Compare.MASK, Compare.BIT, Compare.SWITCH, Compare.STRINGS))
+_INTEGERS = int(Compare.INTEGERS)
 _TURNS = 3  # later differences belong to whatever the first ones led to
+_STEPS = 1
 _REPAIRS = 4  # attempts for each pair of compares
 
 
@@ -38,6 +40,15 @@ def _outcome(record: np.ndarray, sites: np.ndarray, texts: np.ndarray) -> int:
 
 
 @step
+def _is_on_target(record: np.ndarray, sites: np.ndarray) -> bool:
+    """An edit that wraps around or carries into another field turns a compare too, but with wild values."""
+    site = sites[record["site"]]
+    unused = 64 - 8 * np.int64(site["width"])
+    gap = np.int64(record["left"] - record["right"]) << unused >> unused
+    return bool(site["kind"] != _INTEGERS or -1 <= gap <= 1)
+
+
+@step
 def _recall(memory: np.ndarray, aimed_site: int, site: int, how: int) -> int:
     """How often before an edit for one compare has had this effect on another."""
     slot = ((aimed_site * 1000003 + site) * 100003 + how) * 0x2545F4914F6CDD1D >> 32 & len(memory) - 1
@@ -54,6 +65,7 @@ def rate_leads(
     cursors: np.ndarray,
     sites: np.ndarray,
     edits: np.ndarray,
+    frontier: int,
     runs: np.ndarray,
     records: np.ndarray,
     texts: np.ndarray,
@@ -67,6 +79,7 @@ def rate_leads(
     for run in range(len(runs)):
         end = stop = min(np.int64(runs[run]["compares_end"]), len(records))
         aim, rating, first_turned, turns = edits[run]["aim"], NO_LEAD, -1, 0
+        scale = int(np.log2(runs[run]["size"] + 1)) // 2  # a much smaller input deserves its own chance
         aimed_site = np.int64(base[aim]["site"])
         for index in range(len(base) - 1, -1, -1):
             cursors[base[index]["site"]] = index
@@ -86,12 +99,18 @@ def rate_leads(
             if not turns:
                 first_turned = match
             turns += 1
+            if match == aim and not _is_on_target(record, sites):
+                turns = _TURNS
+                continue
             if first_turned < aim and turns == 1 and before == 0 and open_ways[aimed_site] > 0:
                 # On its way to a wall the edit broke an equality, such as a length or a checksum.
-                rating = STRONG * (_recall(memory, aimed_site, site, -1) < _REPAIRS)
+                rating = STRONG * (_recall(memory, aimed_site, site, -1 - 4 * scale) < _REPAIRS)
             elif first_turned == aim and not _recall(memory, aimed_site, site, outcome * 256 + streaks[site]):
                 is_first = open_ways[site] < 0 and not _recall(memory, -1, site, outcome)
-                rating = max(rating, STRONG if open_ways[site] > 0 or is_first or streaks[site] > 1 else WEAK)
+                if open_ways[site] > 0 or is_first or streaks[site] > 1:
+                    rating = STRONG
+            if turns == 2 and first_turned == aim >= frontier and edits[run]["length"] and sites[aimed_site]["kind"] != _SWITCH:
+                rating = max(rating, WEAK * (_recall(memory, aimed_site, site, -2 - outcome - 4 * scale) < _STEPS))
         for index in range(start, stop):
             streaks[records[index]["site"]] = 0
         ratings[run, 0], ratings[run, 1], start = rating, first_turned, end

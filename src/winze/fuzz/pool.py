@@ -1,7 +1,7 @@
 """Growing columns, in the form that Numba reads."""
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 
 class Column:
@@ -12,14 +12,19 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
-    def extend(self, values: ArrayLike) -> None:
-        added = np.atleast_1d(values)
-        size = len(self.values) + len(added)
-        if size > len(self._room):
-            self._room = np.zeros(2 * size, self._room.dtype)
-            self._room[: len(self.values)] = self.values
-        self._room[len(self.values) : size] = added
-        self.values = self._room[:size]
+    def append(self, value: float) -> None:
+        self._grow(1)[0] = value
+
+    def extend(self, values: np.ndarray) -> None:
+        self._grow(len(values))[:] = values
+
+    def _grow(self, count: int) -> np.ndarray:
+        size = len(self.values)
+        if size + count > len(self._room):
+            self._room = np.zeros(2 * (size + count), self._room.dtype)
+            self._room[:size] = self.values
+        self.values = self._room[: size + count]
+        return self.values[size:]
 
 
 class Pool:
@@ -27,7 +32,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.content, self.bounds = Column(np.uint8), Column(np.int64)
-        self.bounds.extend(0)
+        self.bounds.append(0)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -41,4 +46,4 @@ class Pool:
 
     def add(self, data: bytes) -> None:
         self.content.extend(np.frombuffer(data, np.uint8))
-        self.bounds.extend(len(self.content))
+        self.bounds.append(len(self.content))

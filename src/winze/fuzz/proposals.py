@@ -4,7 +4,7 @@ import numpy as np
 
 from winze.binary.template import Compare
 from winze.fuzz.edits import DRAFT, Parts, propose
-from winze.fuzz.kernels import kernel, move, step
+from winze.fuzz.kernels import kernel, move, signed, step
 
 _MASK, _BIT, _SWITCH = int(Compare.MASK), int(Compare.BIT), int(Compare.SWITCH)
 _STRINGS, _MEMORY = int(Compare.STRINGS), int(Compare.MEMORY)
@@ -13,11 +13,6 @@ _MAX_CASES = 256
 _MAX_DIGITS = 18
 _ZERO = ord("0")
 _END = 1 << 40
-
-
-@step
-def _signed(value: int, width: int) -> int:
-    return int(np.int64(value) << 64 - 8 * width >> 64 - 8 * width)
 
 
 @step
@@ -119,7 +114,7 @@ def _reach(
 ) -> None:
     """Bring an operand from `value` to `wanted`. The nudge in `row` took it to `moved`."""
     at, nudge = row["at"], row["step"]
-    rise, gap = _signed(moved - value, width), _signed(wanted - value, width)
+    rise, gap = signed(moved - value, width), signed(wanted - value, width)
     if not gap or not rise:
         return
     if rise % nudge == 0:
@@ -179,23 +174,25 @@ def propose_from_influences(
                     kind,
                 )
             continue
-        if _signed(moved - value, width) == 0:
+        if signed(moved - value, width) == 0:
             value, other, moved = other, value, other_moved
             kind = _MASK if kind == _BIT else kind
-        elif _signed(other_moved - other, width):
+        elif signed(other_moved - other, width):
             value, other, moved = value - other, 0, moved - other_moved
         if width == 8 and other == 0 and value >> 44 >= 5 and value >> 47 == 0:
             continue  # a pointer, checked for null
         # Each kind wants a run of values, from `first` for `count`.
         first, count = other, 1
         if kind == _MASK:
-            first = value & ~other if _signed(value & other, width) else value | other & -other
+            first = value & ~other if signed(value & other, width) else value | other & -other
         elif kind == _BIT:
             first, count = value & -8 * width, 8 * width
         elif kind == _SWITCH:
-            first, count = 0, min(_signed(other, width) & 0xFFFF, _MAX_CASES) + 2
+            first, count = 0, min(signed(other, width) & 0xFFFF, _MAX_CASES) + 2
         elif sites[site]["ordered"]:
             first, count = other - 1, 3
+        elif not signed(value | other, width):
+            first = 1
         for offset in range(count):
             if kind != _BIT or (other >> offset ^ other >> (value & 8 * width - 1)) & 1:
                 _reach(edits, row["record"], data, row, value, moved, first + offset, width)

@@ -7,18 +7,21 @@ take it. Edges with little work behind them, the rare and the recent, win the dr
 import numpy as np
 
 from winze.fuzz.pool import Column
+from winze.run.protocol import FIRST_COUNTER, PHRASE_COUNTERS
 
 SLICE_WORK = 2_000_000
 _DRAWS = 24
-_DRAWS_AMONG_ALL = 6  # for entries that only reach new counts, and so are champions of nothing
-_WORK_PER_BYTE = 4
+_DRAWS_AMONG_ALL = 4  # for entries that only reach new counts, and so are champions of nothing
+_PHRASE_WEIGHT = 0.25
+_RENEWAL = 3
 
 
 class Schedule:
     def __init__(self, counters: int, random: np.random.Generator) -> None:
         self._random = random
         self._edge_of_counter = np.full(counters, -1, np.int32)
-        self._champion, self._edge_slices = Column(np.int32), Column(np.float32)
+        self._champion = Column(np.int32)
+        self._edge_slices, self._edge_weight = Column(np.float32), Column(np.float32)
         self._price, self._slices, self._titles = Column(np.float32), Column(np.float32), Column(np.int32)
         self._run_work = Column(np.float32)
         self._edges: dict[int, np.ndarray] = {}  # of champions only, to save memory
@@ -33,24 +36,30 @@ class Schedule:
     def unvisited(self) -> int:
         return int(np.count_nonzero(self._slices.values == 0))
 
-    def add(self, counters: np.ndarray, size: int, work: int) -> None:
-        entry, price = len(self._price), work + _WORK_PER_BYTE * size
-        for column, value in (
-            (self._price, price),
-            (self._run_work, work),
-            (self._slices, 0),
-            (self._titles, 0),
-        ):
-            column.extend(value)
+    def add(self, counters: np.ndarray, price: int, work: int) -> bool:
+        """True if the entry takes some edge first, or far more cheaply than any before it."""
+        entry = len(self._price)
+        self._price.append(price)
+        self._run_work.append(work)
+        self._slices.append(0)
+        self._titles.append(0)
         fresh = counters[self._edge_of_counter[counters] < 0]
-        self._edge_of_counter[fresh] = len(self._champion) + np.arange(len(fresh))
-        self._champion.extend(np.full(len(fresh), entry))
-        self._edge_slices.extend(np.zeros(len(fresh)))
+        if len(fresh):
+            self._edge_of_counter[fresh] = len(self._champion) + np.arange(len(fresh))
+            self._champion.extend(np.full(len(fresh), entry))
+            self._edge_slices.extend(np.zeros(len(fresh)))
+            is_phrase = (fresh >= PHRASE_COUNTERS) & (fresh < FIRST_COUNTER)
+            self._edge_weight.extend(np.where(is_phrase, _PHRASE_WEIGHT, 1))
+            if not is_phrase.all():
+                self._drawn.append(entry)
 
         edges, champion, titles = self._edge_of_counter[counters], self._champion.values, self._titles.values
         won = edges[self._price.values[champion[edges]] > self._price.values[entry]]
         losers = champion[won]
         champion[won] = entry
+        # What was spent on a far dearer input has taught little.
+        renewed = won[self._price.values[losers] > _RENEWAL * price]
+        self._edge_slices.values[renewed] = 0
         np.subtract.at(titles, losers, 1)
         for loser in set(losers[titles[losers] == 0].tolist()):
             del self._edges[loser]
@@ -58,27 +67,26 @@ class Schedule:
         if titles[entry]:
             self._edges[entry] = edges.astype(np.min_scalar_type(len(champion)))
             self.champions = np.flatnonzero(titles)
-        if len(fresh):
-            self._drawn.append(entry)
+        return len(fresh) + len(renewed) > 0
 
-    def next(self) -> tuple[int, int]:
-        """An entry, and about how many of its mutants fill a slice of work."""
+    def next(self) -> int:
         if not self._drawn:
-            thrift = 1 / np.sqrt(self._run_work.values)
+            thrift = self._run_work.values ** -0.5
             champions = self._champion.values
-            by_edge = champions[
-                self._draw(self._edge_slices.values, thrift[champions], _DRAWS - _DRAWS_AMONG_ALL)
-            ]
-            self._drawn = [
-                *by_edge.tolist(),
-                *self._draw(self._slices.values, thrift, _DRAWS_AMONG_ALL).tolist(),
-            ]
-        entry = self._drawn.pop()
-        return entry, int(SLICE_WORK / self._run_work.values[entry])
+            appeal = thrift[champions] * self._edge_weight.values
+            edges = self._draw(self._edge_slices.values, appeal, _DRAWS - _DRAWS_AMONG_ALL)
+            self._drawn = [*champions[edges].tolist(), *self._draw(self._slices.values, thrift, _DRAWS_AMONG_ALL).tolist()]
+        return self._drawn.pop()
 
-    def _draw(self, slices: np.ndarray, thrift: np.ndarray, count: int) -> np.ndarray:
-        odds = np.square(thrift / (slices + 1)).cumsum(dtype=np.float64)
+    def _draw(self, slices: np.ndarray, appeal: np.ndarray, count: int) -> np.ndarray:
+        odds = np.square(appeal / (slices + 1)).cumsum(dtype=np.float64)
         return odds.searchsorted(self._random.random(count) * odds[-1])
+
+    def runs_per_slice(self, entry: int) -> int:
+        return int(SLICE_WORK / self._run_work.values[entry])
+
+    def run_work(self, entry: int) -> int:
+        return int(self._run_work.values[entry])
 
     def charge(self, entry: int, work: int, runs: int) -> None:
         slices = work / SLICE_WORK

@@ -12,10 +12,12 @@ from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.copying import copy_wanted_values
 from winze.fuzz.edits import EDIT, Edits, apply_edits
 from winze.fuzz.influence import INFLUENCE, find_influences, link_records
+from winze.fuzz.pieces import PieceFinder
 from winze.fuzz.proposals import propose_from_influences
+from winze.fuzz.ties import propose_from_ties
 from winze.fuzz.tokens import Tokens
-from winze.run.protocol import CUT, TEXT_BYTES
-from winze.run.runner import COMPARE, SEARCH
+from winze.run.protocol import CUT, LIST_EDGES, PHRASES, TEXT_BYTES
+from winze.run.runner import COMPARE, FORK_WORK, SEARCH
 from winze.run.target import MAX_INPUT_BYTES
 
 _MAX_NUDGES = 384
@@ -25,6 +27,7 @@ _MIN_STAGE_RUNS = 96
 _PADDINGS = (4, 16, 64, 256, 1024, 4096)
 _FILLER = ord("A")
 _RECORDS_BEFORE_PARTING = 8
+_FRONTIER = 3  # a run that fails does so at one of the last compares that its input moves
 _NEAR = np.arange(-8, 24)  # the bytes around a lead's edit that the next step may need
 
 
@@ -61,7 +64,7 @@ class Solver:
         self._open_ways, self._tokens, self._random = open_ways, tokens, random
         self._cursors, self._streaks = np.full(len(self._sites), -1, np.int32), np.zeros(len(self._sites), np.uint8)
         self._influences = np.zeros(_MAX_INFLUENCES, INFLUENCE)
-        self._edits = Edits()
+        self._edits, self._piece_finder = Edits(), PieceFinder(batches)
         self._known_leads = np.zeros(leads.MEMORY_BYTES, np.uint8)
 
     def solve(self, problem: Problem) -> list[Lead]:
@@ -71,6 +74,7 @@ class Solver:
         before = self._runner.work
         log = self._log(data, origin)
         allowance = max(_MIN_STAGE_RUNS, _STAGE_WORK // (self._runner.work - before))
+        tight_fuel = min(2 * int(self._memory.runs[0]["fuel_used"]) + 64, origin.fuel) if self._runner.cut_work < FORK_WORK else origin.fuel
         link_records(log.records, log.cursors, log.next_of_site)
 
         content = np.frombuffer(data, np.uint8).copy()
@@ -78,10 +82,14 @@ class Solver:
         places = problem.places
         if places is None:
             places = self._places(len(data), change, min(allowance, _MAX_NUDGES))
-        influences = self._nudge(content, places, problem.bit, log, origin)
+        influences = self._nudge(content, places, problem.bit, log, origin._replace(fuel=tight_fuel))
         self._tokens.learn_words(log.records, log.texts, influences)
         if problem.teaches:
-            self._tokens.learn_pieces(data, change, log.records, influences)
+            starts = self._tokens.learn_keywords(data, change, log.records, influences)
+            # A length may come before its keyword.
+            starts += [start - 4 for start in starts if start >= 4 and data[start - 4 : start].count(0) >= 2]
+            for piece in self._piece_finder.find(data, starts, change, origin):
+                self._tokens.pieces.add(piece)
 
         # Compares with a way that nothing has taken come first, and the last of a run before its first.
         is_open = self._open_ways[log.records["site"]] > 0
@@ -89,6 +97,7 @@ class Solver:
         own = influences[is_own[influences["record"]]]
         own = own[np.lexsort((-own["record"], ~is_open[own["record"]]))]
         self._edits.clear()
+        propose_from_ties(self._edits.parts, content, own, log.records, self._sites)
         propose_from_influences(self._edits.parts, content, own, log.records, log.texts, self._sites)
         found = list(self._try_edits(content, min(len(self._edits), 2 * allowance), log, influences, origin))
         log.cursors[log.records["site"]] = -1
@@ -120,12 +129,12 @@ class Solver:
         near_change = np.arange(3 * len(eighth)) + change - 8
         return np.unique(np.concatenate([np.arange(2 * len(eighth)), size - 1 - eighth, near_change, sample]).clip(0, size - 1))
 
-    def _run_edits(self, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin) -> Iterator[tuple[slice, slice]]:
+    def _run_edits(self, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin, asks: int = 0) -> Iterator[tuple[slice, slice]]:
         """Yield each stretch as its edits and its runs."""
         done = 0
         while done < len(rows):
             count = apply_edits(content, rows[done:], texts[done:], self._memory.runs, self._memory.inputs)
-            for first, stop in self._batches.run(COMPARE, count, origin):
+            for first, stop in self._batches.run(COMPARE, count, origin, asks):
                 yield slice(done + first, done + stop), slice(first, stop)
             done += count
 
@@ -134,7 +143,7 @@ class Solver:
         memory, filled = self._memory, 0
         nudged = content[places] ^ np.uint8(1 << bit)
         steps = np.append(nudged - content[places].astype(int), 1)
-        nudges = np.stack([np.append(places, len(content)), steps], axis=1)
+        nudges = np.stack([np.append(places, len(content)), steps, np.append(content[places], -1)], axis=1)
         rows = np.zeros(len(nudges), EDIT)
         rows["at"], rows["replaced"], rows["length"] = nudges[:, 0], 1, 1
         texts = np.append(nudged, np.uint8(_FILLER)).reshape(-1, 1)
@@ -145,10 +154,11 @@ class Solver:
 
     def _try_edits(self, content: np.ndarray, count: int, log: _Log, influences: np.ndarray, origin: Origin) -> Iterator[Lead]:
         memory, rows = self._memory, self._edits.rows[:count]
-        for edits, stretch in self._run_edits(content, rows, self._edits.texts, origin):
+        frontier = int(np.unique(influences["record"])[-_FRONTIER:].min(initial=len(log.records)))
+        for edits, stretch in self._run_edits(content, rows, self._edits.texts, origin, LIST_EDGES | PHRASES):
             runs, ratings = memory.runs[stretch], np.zeros((len(rows[edits]), 2), np.int64)
             tables = (self._open_ways, self._streaks, self._known_leads)
-            leads.rate_leads(*log, rows[edits], runs, memory.compares, memory.texts, *tables, ratings)
+            leads.rate_leads(*log, rows[edits], frontier, runs, memory.compares, memory.texts, *tables, ratings)
             for index in np.flatnonzero(ratings[:, 0] * (runs["novel"] == 0) * (runs["ending"] < CUT)).tolist():
                 data = memory.input(stretch.start + index, MAX_INPUT_BYTES)
                 rating, turned = ratings[index].tolist()

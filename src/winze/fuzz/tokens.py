@@ -9,8 +9,8 @@ from winze.fuzz.pool import Pool
 
 _MAX_LEARNED = 4096
 _WORDS_PER_SITE = 64
-_MAX_WORD, _MAX_PIECE = 32, 512
-_PIECES_PER_INPUT = 2
+_MAX_WORD = 32
+_KEYWORDS_PER_INPUT = 2
 
 
 class Vocabulary:
@@ -51,6 +51,7 @@ class Tokens:
         # A number that differs from visit to visit is data, so only a site's first is taken.
         is_number = (sites["kind"] == Compare.INTEGERS) & ~sites["ordered"] & (self._words_from[records["site"]] == 0)
         is_number &= influences["right"].view(np.uint64) == records["right"]
+        is_number &= (records["right"] >> 40) - 1 >= 1 << 7  # not an address
         columns = (records["site"], sites["width"], records["right"])
         for site, width, value in zip(*(column[is_number].tolist() for column in columns), strict=True):
             if not self._words_from[site]:
@@ -59,8 +60,8 @@ class Tokens:
                 self.words.add(word)
                 self.words.add(word[::-1])
 
-    def learn_pieces(self, data: bytes, changed_at: int, base: np.ndarray, influences: np.ndarray) -> None:
-        """Cut out the part of a new input that holds its change, from the keyword that leads it."""
+    def learn_keywords(self, data: bytes, changed_at: int, base: np.ndarray, influences: np.ndarray) -> list[int]:
+        """Learn the keywords that lead up to a new input's change, and return where they start."""
         matched = self._matched_bytes(data, base, influences)
         keywords: list[list[int]] = []
         for at in matched:
@@ -68,13 +69,11 @@ class Tokens:
                 keywords[-1][1] += 1
             else:
                 keywords.append([at, at + 1])
-        leading = [keyword for keyword in keywords if keyword[0] <= changed_at + 1]
-        for start, end in leading[-_PIECES_PER_INPUT:]:
+        leading = [keyword for keyword in keywords if keyword[0] <= changed_at + 1][-_KEYWORDS_PER_INPUT:]
+        for start, end in leading:
             if end - start <= _MAX_WORD:
                 self.words.add(data[start:end])
-            alike = (at for at, _ in keywords if at > max(start, changed_at) and data[at] == data[start])
-            if start and (stop := next(alike, len(data))) - start <= _MAX_PIECE:
-                self.pieces.add(data[start:stop])
+        return [start for start, _ in leading]
 
     def _matched_bytes(self, data: bytes, base: np.ndarray, influences: np.ndarray) -> list[int]:
         """Bytes that the target takes as they are and finds to be what it was looking for."""

@@ -5,7 +5,7 @@ import numpy as np
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.coverage import ANY_COUNT, BUCKET_BITS, BUCKETS
 from winze.fuzz.kernels import kernel
-from winze.run.protocol import CUT, LIST_EDGES
+from winze.run.protocol import CUT, FIRST_COUNTER, LIST_EDGES, PHRASE_COUNTERS, PHRASES
 from winze.run.runner import SEARCH, Outcome
 
 _SPARE_WORK = 1.25  # a shorter input may be this much slower
@@ -34,8 +34,10 @@ class Trimmer:
         give_up_at = self._runner.work + _MAX_WORK
         # A harness's first run takes edges that later ones do not, so the measure is a run like the trials.
         whole = self._runner.run_one(SEARCH, data, origin.fuel)
-        self._required[whole.counters] = ANY_COUNT
+        is_phrase = (whole.counters >= PHRASE_COUNTERS) & (whole.counters < FIRST_COUNTER)
+        self._required[whole.counters[~is_phrase]] = ANY_COUNT  # old phrases come and go with echoes
         self._required[new_features // BUCKETS] = BUCKET_BITS[new_features % BUCKETS]
+        self._wanted = max(np.count_nonzero(self._required[whole.counters]), 1)
         size = 1 << (len(data) // 2).bit_length() >> 1
         while size and size * pieces >= len(data) and self._runner.work < give_up_at:
             data = self._drop_pieces(data, size, whole, origin)
@@ -59,8 +61,8 @@ class Trimmer:
 
     def _still_good(self, trials: list[bytes], whole: Outcome, origin: Origin) -> np.ndarray:
         memory, kept = self._runner.memory, np.zeros(len(trials), np.int64)
-        for done, (first, stop) in self._batches.run_inputs(SEARCH, trials, origin, LIST_EDGES):
+        for done, (first, stop) in self._batches.run_inputs(SEARCH, trials, origin, LIST_EDGES | PHRASES):
             runs, counts = memory.runs[first:stop], kept[done + first : done + stop]
             _count_kept(runs, memory.edges, self._required, counts)
             counts *= (runs["ending"] < CUT) & (runs["work"] <= whole.work * _SPARE_WORK)
-        return np.asarray(kept >= max(len(whole.counters), 1))
+        return np.asarray(kept >= self._wanted)

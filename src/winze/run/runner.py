@@ -12,7 +12,7 @@ from winze.probes.plan import Probes
 from winze.run import messages
 from winze.run.confine import Scratch
 from winze.run.memory import SharedMemory
-from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, LIST_EDGES, SIGNALLED
+from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, LIST_EDGES, PHRASES, SIGNALLED
 from winze.run.server import Overrun, Role, Server, Stage
 from winze.run.target import Target
 
@@ -24,7 +24,8 @@ PLAIN = Role(4, None, fresh=True)
 # What a run costs beyond its own edges and system calls. These are fixed, so that a search can be repeated.
 FORK_WORK = 250_000
 _RUN_WORK = {"harness": 100, "rewind": 2000, "fork": FORK_WORK}
-_COMPARE_WORK = 8
+_BATCH_WORK = 100_000
+_COMPARE_SLOWDOWN = 5
 _WORK_PER_MS = 1_000_000
 _MIN_DISAGREEMENTS = 8
 
@@ -125,7 +126,8 @@ class Runner:
         forks = (
             endings[SIGNALLED] + min(int(batch["spoils"]), len(runs)) + endings[CUT] * (not server.restores)
         )
-        self.work += int(runs["work"].sum()) % ENDLESS_FUEL + int(batch["compares"]) * _COMPARE_WORK
+        slowdown = _COMPARE_SLOWDOWN if server is self._servers.get(COMPARE) else 1
+        self.work += int(runs["work"].sum()) % ENDLESS_FUEL * slowdown + _BATCH_WORK
         self.work += len(runs) * self.run_work + forks * FORK_WORK if server.reuses else len(runs) * FORK_WORK
 
     def _review_rewinding(self, server: Server, runs: int) -> None:
@@ -149,7 +151,7 @@ class Runner:
 
     def run_one(self, role: Role, data: bytes, fuel: int = ENDLESS_FUEL) -> Outcome:
         memory, server = self.memory, self._server(role)
-        for _ in self.run(role, memory.load([data]), LIST_EDGES, fuel):
+        for _ in self.run(role, memory.load([data]), LIST_EDGES | PHRASES, fuel):
             errors = messages.tail(server.errors).replace(os.fsencode(f"{self._stage.scratch.path}/"), b"")
             said = messages.message(errors, os.fstat(server.output).st_size, data)
         run = memory.runs[0]

@@ -18,7 +18,8 @@ static bool changed_mask, changed_timer;
 static long old_umask = -1;
 
 void charge(u64 work) {
-    if ((shared->batch.system_work += work) / WORK_PER_FUEL > (u64)shared->batch.fuel) cut();
+    if ((shared->batch.system_work + work) / WORK_PER_FUEL > (u64)shared->batch.fuel) cut();
+    shared->batch.system_work += work;
 }
 
 // Programs seed their hash tables from the clock, which would make equal inputs take different paths.
@@ -148,6 +149,9 @@ int system_call(struct system_call *call) {
     if (watch == IDLE) return NATIVE;
     charge(CALL_WORK);
     switch (call->number) {
+    case SYS_write:
+        if ((u32)a[0] - 1 < 2) overhear((u8 *)a[1], a[2]);
+        break;
     case SYS_getrandom:
         for (long i = 0; i < a[1]; i++) ((u8 *)a[0])[i] = ++clock_reads * 0x9e3779b97f4a7c15 >> 56;
         return call->number = a[1], SERVED;

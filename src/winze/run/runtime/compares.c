@@ -1,7 +1,7 @@
 // Record the operands of compares. It runs between two of the target's instructions.
 #include "runtime.h"
 
-static u32 hits[MAX_SITES];  // the run's serial number above the count, so that no run has to clear them
+static u64 hits[MAX_SITES];  // the run's serial number above the count, so that no run has to clear them
 
 static u64 record_text(u8 *to, const char *text, u64 length, u32 kind) {
     length = kind == STRINGS ? TEXT_BYTES : MIN(length, TEXT_BYTES);
@@ -12,11 +12,11 @@ static u64 record_text(u8 *to, const char *text, u64 length, u32 kind) {
 
 void log_compare(u64 left, u64 right, u64 length, u32 site) {
     struct batch *batch = &shared->batch;
-    u32 kind = site >> KIND_SHIFT, stamp = batch->serial << 8, index = batch->compares, text = batch->texts;
+    u32 kind = site >> KIND_SHIFT, index = batch->compares, text = batch->texts;
     site &= MAX_SITES - 1;
-    u32 hit = (hits[site] ^ stamp) >> 8 ? stamp : hits[site];
-    if (watch == IDLE || hit - stamp >= HITS_PER_SITE || index >= MAX_COMPARES) return;
-    hits[site] = hit + 1;
+    u32 hit = hits[site] >> 32 == batch->serial ? hits[site] : 0;
+    hits[site] = (u64)batch->serial << 32 | (hit + 1);
+    if (watch == IDLE || hit - batch->skipped_hits >= HITS_PER_SITE || index >= MAX_COMPARES) return;
     if (kind >= STRINGS) {
         if (text >= MAX_TEXTS || !left || !right) return;
         left = record_text(shared->texts[text][0], (char *)left, length, kind);

@@ -11,7 +11,7 @@ void refuel(i64 fuel) {
 }
 
 // A count is new if its highest bit has not been seen: it falls into a new bucket of 1, 2-3, 4-7, ... 128 and more.
-static void note(struct run *run, u32 asks, u32 counter, u32 count) {
+void note(struct run *run, u32 asks, u32 counter, u32 count) {
     u32 *seen = &shared->seen[run->ending][counter], listed = shared->batch.edges;
     u32 bucket = count >= TOP_BUCKET ? -(u32)TOP_BUCKET : 1u << (31 - __builtin_clz(count));
     if (asks & FLAG_NEW && bucket & ~*seen) {
@@ -66,5 +66,6 @@ void collect(struct run *run, u32 asks) {
     run->work = shared->batch.system_work;
     run->fuel_used = run->work / WORK_PER_FUEL;
     if (run->ending != CUT) note(run, asks, (run->ending == SIGNALLED ? SIGNAL_COUNTERS : 0) + run->status, 1);
+    if (asks & PHRASES && run->ending == EXITED) note_phrases(run, asks);
     scan_modules(run, asks);
 }

@@ -71,9 +71,10 @@ enum { KIND_SHIFT = 28, STRINGS = 5, BOUNDED_STRINGS = 6, MEMORY = 7 };
 // How a run ended. Each has its own map of what has been seen.
 enum { EXITED = 0, KEPT_MEMORY = 1, CUT = 2, SIGNALLED = 3, ENDINGS = 4 };
 // What a batch asks for.
-enum { FLAG_NEW = 1, LIST_EDGES = 2 };
-// The first counters stand for exit statuses and signals.
-enum { SIGNAL_COUNTERS = 256, FIRST_COUNTER = 384, TOP_BUCKET = 128 };
+enum { FLAG_NEW = 1, LIST_EDGES = 2, PHRASES = 4 };
+// The first counters stand for exit statuses, signals and 65,536 phrases.
+enum { SIGNAL_COUNTERS = 256, PHRASE_COUNTERS = 384, FIRST_COUNTER = 65920, TOP_BUCKET = 128 };
+enum { SAID_BYTES = 256, ECHO_BYTES = 4096 };
 enum { MAX_BATCH = 4096, INPUT_BYTES = 4194304, MAX_COUNTERS = 16777216, MAX_SITES = 8388608 };
 // A batch ends early once a list is longer than ENOUGH_RECORDS.
 enum { ENOUGH_RECORDS = 65536, MAX_EDGES = 2097152, MAX_COMPARES = 131072, MAX_TEXTS = 16384 };
@@ -87,6 +88,7 @@ struct batch {
     u32 next;
     u32 asks;
     i64 fuel;
+    u32 skipped_hits;  // a compare is recorded only after this many visits
     u32 running;
     u32 serial;  // counts runs
     u32 child;
@@ -100,6 +102,8 @@ struct batch {
     u32 spoiled_by;
     u32 input_used;
     u32 late_bytes;
+    u32 said_bytes;
+    u8 said[SAID_BYTES];  // the start of a run's output
     char denied[PATH_BYTES];
 };
 

@@ -71,7 +71,12 @@ void cut(void);
 
 // coverage.c
 void refuel(i64 fuel);
+void note(struct run *run, u32 asks, u32 counter, u32 count);
 void collect(struct run *run, u32 asks);
+
+// phrases.c
+void overhear(const u8 *text, u64 size);
+void note_phrases(struct run *run, u32 asks);
 
 // compares.c
 void log_compare(u64 left, u64 right, u64 length, u32 site);

@@ -42,7 +42,7 @@ static struct run *current_run(void) { return &shared->runs[shared->batch.next %
 
 static struct run *begin_run(void) {
     struct batch *batch = &shared->batch;
-    batch->system_work = batch->cut = clock_reads = 0;
+    batch->system_work = batch->cut = batch->said_bytes = clock_reads = 0;
     batch->serial++;
     batch->running = 1;
     refuel(batch->fuel);

@@ -1,0 +1,49 @@
+// What a program says is coverage too: one that is driven by tables takes the same edges for every answer.
+// Each pair of neighbouring words has a counter. Numbers and echoes of the input are left out.
+#include "runtime.h"
+
+enum { MIN_WORD = 3 };
+
+static u32 noted[FIRST_COUNTER];  // the latest run that said each phrase
+
+static bool is_letter(u8 byte) { return (u8)((byte | 32) - 'a') < 26; }
+static bool is_digit(u8 byte) { return (u8)(byte - '0') < 10; }
+static bool is_text(u8 byte) { return (u8)(byte - ' ') < 95 || byte == '\n' || byte == '\t'; }
+
+void overhear(const u8 *text, u64 size) {
+    struct batch *batch = &shared->batch;
+    u32 heard = batch->said_bytes;
+    if (!(batch->asks & PHRASES) || heard >= SAID_BYTES || !text) return;
+    size = MIN(size, SAID_BYTES - heard);
+    copy(batch->said + heard, text, size);
+    batch->said_bytes = heard + size;
+}
+
+static bool holds(const u8 *text, u64 size, const u8 *word, u32 length) {
+    for (u64 at = 0; at + length <= size; at++) {
+        u32 same = 0;
+        while (same < length && !((text[at + same] ^ word[same]) & ~32)) same++;
+        if (same == length) return true;
+    }
+    return false;
+}
+
+void note_phrases(struct run *run, u32 asks) {
+    const u8 *said = shared->batch.said, *input = shared->inputs + run->offset % INPUT_BYTES;
+    u32 size = MIN(shared->batch.said_bytes, SAID_BYTES), previous = 0;
+    u64 input_size = MIN(run->size, ECHO_BYTES), path_size = text_length(settings.input, PATH_BYTES);
+    for (u32 at = 0; at < size && is_text(said[at]); at++) {
+        u32 start = at, hash = 0;
+        bool is_word = true;
+        for (; at < size && (is_letter(said[at]) || is_digit(said[at])); at++)
+            hash = (hash ^ said[at]) * 0x01000193, is_word &= is_letter(said[at]);
+        if (at == size || !is_text(said[at])) break;
+        if (!is_word || at - start < MIN_WORD) continue;
+        if (holds((u8 *)settings.input, path_size, said + start, at - start)) continue;
+        if (holds(input, input_size, said + start, at - start)) continue;
+        u32 counter = PHRASE_COUNTERS + ((previous * 31 + hash) * 0x9e3779b1u >> 16);
+        if (noted[counter] != shared->batch.serial) note(run, asks, counter, 1);
+        noted[counter] = shared->batch.serial;
+        previous = hash;
+    }
+}
