@@ -32,7 +32,10 @@ class Agenda:
         self._lead_bytes = 0
 
     def add(self, kind: int, problem: Problem, run_work: int) -> None:
-        heap, runs = self._heaps[kind], len(problem.data if problem.places is None else problem.places) + _FIXED_RUNS
+        heap, runs = (
+            self._heaps[kind],
+            len(problem.data if problem.places is None else problem.places) + _FIXED_RUNS,
+        )
         heapq.heappush(heap, _Item((run_work * runs).bit_length() // 2, next(self._order), run_work, problem))
         if kind in (STRONG_LEAD, WEAK_LEAD):
             self._lead_bytes += len(problem.data)

@@ -6,6 +6,12 @@ counts: a loop that turns once takes fewer edges than one that turns often, not 
 
 import numpy as np
 
+from winze.fuzz.arrays import (
+    Edges,
+    Numbers,
+    Prices,
+    Runs,
+)
 from winze.fuzz.kernels import kernel
 from winze.run.protocol import EXITED
 
@@ -14,7 +20,7 @@ _DISCOUNT = 0.7
 
 
 @kernel
-def find_bargains(runs: np.ndarray, edges: np.ndarray, prices: np.ndarray, found: np.ndarray) -> int:
+def find_bargains(runs: Runs, edges: Edges, prices: Prices, found: Numbers) -> int:
     """List the runs that are bargains, and lower the prices of their edges. Return how many there are."""
     count = start = 0
     for index in range(len(runs)):

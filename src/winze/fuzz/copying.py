@@ -12,8 +12,12 @@ _MAX_RECORDS, _MAX_PAIRS, _MAX_MATCHES = 1024, 256, 4
 _BYTE_ORDERS: tuple[Literal["little", "big"], ...] = ("little", "big")
 
 
-def copy_wanted_values(data: bytes, records: np.ndarray, texts: np.ndarray, sites: np.ndarray) -> Iterator[bytes]:
-    for pair in itertools.islice(dict.fromkeys(_operands(records[::-1][:_MAX_RECORDS], texts, sites)), _MAX_PAIRS):
+def copy_wanted_values(
+    data: bytes, records: np.ndarray, texts: np.ndarray, sites: np.ndarray
+) -> Iterator[bytes]:
+    for pair in itertools.islice(
+        dict.fromkeys(_operands(records[::-1][:_MAX_RECORDS], texts, sites)), _MAX_PAIRS
+    ):
         for seen, wanted in (pair, pair[::-1]):
             at = -1
             for _ in range(_MAX_MATCHES if seen and seen != wanted else 0):
@@ -26,7 +30,10 @@ def _operands(records: np.ndarray, texts: np.ndarray, sites: np.ndarray) -> Iter
     described = sites[records["site"]][["kind", "width"]].tolist()
     for (_, text, left, right), (kind, width) in zip(records.tolist(), described, strict=True):
         if kind >= Compare.STRINGS:
-            yield texts[text, 0, :left].tobytes(), texts[text, 1, :right].tobytes() + b"\0" * (kind == Compare.STRINGS)
+            yield (
+                texts[text, 0, :left].tobytes(),
+                texts[text, 1, :right].tobytes() + b"\0" * (kind == Compare.STRINGS),
+            )
             continue
         left, right = left % 256**width, right % 256**width
         size = max(2, -(-max(left, right).bit_length() // 8))

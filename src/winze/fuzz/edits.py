@@ -1,7 +1,15 @@
 """Edits: the exact changes to an input that the solver tries."""
 
+from typing import Annotated
+
 import numpy as np
 
+from winze.fuzz.arrays import (
+    ByteRows,
+    Bytes,
+    Numbers,
+    Runs,
+)
 from winze.fuzz.kernels import fill, kernel, move, step
 from winze.run.protocol import TEXT_BYTES
 from winze.run.target import MAX_INPUT_BYTES
@@ -9,6 +17,7 @@ from winze.run.target import MAX_INPUT_BYTES
 # Put `length` bytes of its text in the place of `replaced` bytes at `at`; then `padding` zeros at `pad_at`.
 # `aim` is the compare that it is to turn, as a row of the input's log.
 EDIT = np.dtype([(name, "i8") for name in ("at", "replaced", "length", "pad_at", "padding", "aim")])
+EditRows = Annotated[np.ndarray, EDIT, 1]
 EDIT_TEXT_BYTES = TEXT_BYTES + 8
 MAX_EDITS = 8192
 
@@ -31,7 +40,7 @@ class Edits:
         self._hashes[:] = 0
 
 
-Parts = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Parts = tuple[Bytes, EditRows, ByteRows, Numbers, Numbers]
 DRAFT = 0  # the part in which the next edit's text is written
 
 
@@ -57,9 +66,7 @@ def propose(edits: Parts, aim: int, at: int, replaced: int, length: int, pad_at:
 
 
 @kernel
-def apply_edits(
-    data: np.ndarray, rows: np.ndarray, texts: np.ndarray, runs: np.ndarray, inputs: np.ndarray
-) -> int:
+def apply_edits(data: Bytes, rows: EditRows, texts: ByteRows, runs: Runs, inputs: Bytes) -> int:
     """Fill a batch with one input for each edit, and return how many fitted."""
     offset = 0
     for index in range(min(len(rows), len(runs))):

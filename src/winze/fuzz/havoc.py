@@ -2,6 +2,13 @@
 
 import numpy as np
 
+from winze.fuzz.arrays import (
+    Bytes,
+    Numbers,
+    RandomState,
+    Runs,
+    Strings,
+)
 from winze.fuzz.kernels import below, fill, kernel, move, step
 from winze.fuzz.lengths import keep_lengths_true, read_number, write_number
 from winze.run.target import MAX_INPUT_BYTES
@@ -18,8 +25,6 @@ _MIN_GROWTH = 512
 _SEARCH_LIMIT = 256
 _LENGTH_ODDS = 3
 _MAX_GAP = 8
-
-Strings = tuple[np.ndarray, np.ndarray]  # the parts of a Pool
 
 
 @step
@@ -89,25 +94,24 @@ def _line_up(
 
 @kernel
 def havoc(
-    state: np.ndarray,
-    parent: int,
-    donors: np.ndarray,
+    state: RandomState,
+    parent: Bytes,
+    donors: Numbers,
     corpus: Strings,
     words: Strings,
     pieces: Strings,
-    runs: np.ndarray,
-    inputs: np.ndarray,
+    runs: Runs,
+    inputs: Bytes,
 ) -> int:
     """Fill a batch with mutants of one entry, and return how many fitted."""
-    content, bounds = corpus
-    parent_size = bounds[parent + 1] - bounds[parent]
+    parent_size = len(parent)
     limit = min(MAX_INPUT_BYTES, parent_size + max(_MIN_GROWTH, parent_size))
     offset = 0
     for index in range(len(runs)):
         if offset + limit > len(inputs):
             return index
         data, size = inputs[offset:], parent_size
-        move(data, 0, content, bounds[parent], size)
+        move(data, 0, parent, 0, size)
         for _ in range(_STACK_SIZES[below(state, 16)]):
             operation = _OPERATIONS[below(state, len(_OPERATIONS))] if size else FILL
             if operation < FILL:
@@ -119,9 +123,11 @@ def havoc(
                 chosen = below(state, len(ends) - 1)
             else:
                 source, ends = corpus
-                chosen = parent if operation == OWN else donors[below(state, len(donors))]
+                chosen = donors[below(state, len(donors))]
                 operation = OTHER if operation == WORD or operation == PIECE else operation
             start, end = ends[chosen], ends[chosen + 1]
+            if operation == OWN:
+                source, start, end = parent, 0, parent_size
             at = below(state, size + 1) if below(state, 5) else size
             if at == size and size + _MAX_GAP < limit and not below(state, 3):
                 # Trimming leaves the last part of an input without the bytes that made no difference.

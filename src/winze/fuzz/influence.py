@@ -1,12 +1,23 @@
 """Find which input bytes move which compares, by setting a nudged run's compares beside the original's."""
 
+from typing import Annotated
+
 import numpy as np
 
+from winze.fuzz.arrays import (
+    Compares,
+    NumberRows,
+    Runs,
+    Sites,
+    SmallNumbers,
+    Texts,
+)
 from winze.fuzz.kernels import kernel, step
 
 # Changing the byte at `at` by `step` turned the operands of the original's compare `record` into these.
 # For texts, `left` is the offset of the first byte that changed and `right` the side that it is on.
 INFLUENCE = np.dtype([(name, "i8") for name in ("at", "step", "record", "left", "right")])
+Influences = Annotated[np.ndarray, INFLUENCE, 1]
 _ROWS_PER_NUDGE, _ROWS_AFTER_PARTING = 96, 16
 FIRST_TEXT_KIND = 5
 
@@ -21,7 +32,7 @@ def _is_copy(before: int, after: int, byte: int, nudge: int) -> bool:
 
 
 @kernel
-def link_records(base: np.ndarray, cursors: np.ndarray, next_of_site: np.ndarray) -> None:
+def link_records(base: Compares, cursors: SmallNumbers, next_of_site: SmallNumbers) -> None:
     """Chain the records of each site. `cursors` must be -1 for these sites, and is left at their first."""
     for index in range(len(base) - 1, -1, -1):
         next_of_site[index] = cursors[base[index]["site"]]
@@ -30,16 +41,16 @@ def link_records(base: np.ndarray, cursors: np.ndarray, next_of_site: np.ndarray
 
 @kernel
 def find_influences(
-    base: np.ndarray,
-    base_texts: np.ndarray,
-    next_of_site: np.ndarray,
-    cursors: np.ndarray,
-    sites: np.ndarray,
-    nudges: np.ndarray,
-    runs: np.ndarray,
-    records: np.ndarray,
-    texts: np.ndarray,
-    found: np.ndarray,
+    base: Compares,
+    base_texts: Texts,
+    next_of_site: SmallNumbers,
+    cursors: SmallNumbers,
+    sites: Sites,
+    nudges: NumberRows,
+    runs: Runs,
+    records: Compares,
+    texts: Texts,
+    found: Influences,
 ) -> int:
     """Match the n-th visit of each site in each run with its n-th in the original. Return the rows filled."""
     count = start = 0

@@ -17,7 +17,12 @@ _PLAIN_WORK = 4  # a run without probes counts no edges, so it is charged as thi
 
 class Judge:
     def __init__(
-        self, task: Task, batches: Batches, coverage: Coverage, corpus: Corpus, report: Callable[[Report], None]
+        self,
+        task: Task,
+        batches: Batches,
+        coverage: Coverage,
+        corpus: Corpus,
+        report: Callable[[Report], None],
     ) -> None:
         self._task, self._batches, self._runner = task, batches, batches.runner
         self._coverage, self._corpus, self._report = coverage, corpus, report
@@ -34,7 +39,12 @@ class Judge:
             # A stored hang would take its whole time again, only to name its edges.
             is_hang = seed.stored_in == "hangs"
             outcome = runner.run_one(FRESH, seed.data, batches.max_fuel if is_hang else ENDLESS_FUEL)
-            judged.append(("hangs" if is_hang and outcome.ending == CUT else self._folder_of(seed.data, outcome), outcome))
+            judged.append(
+                (
+                    "hangs" if is_hang and outcome.ending == CUT else self._folder_of(seed.data, outcome),
+                    outcome,
+                )
+            )
             if outcome.exited:
                 batches.allow_fuel(outcome.fuel_used)
         check_health(runner, task.seeds[0].data, [outcome for _, outcome in judged])
@@ -51,7 +61,9 @@ class Judge:
         runner = self._runner
         if runner.mode == "rewind" and fresh.exited:
             _, *rewound = (runner.run_one(SEARCH, data) for _ in range(3))
-            if runner.mode == "rewind" and not any(run.exited and run.status == fresh.status for run in rewound):
+            if runner.mode == "rewind" and not any(
+                run.exited and run.status == fresh.status for run in rewound
+            ):
                 runner.fall_back_to_fork("it ends differently in a fresh process")
 
     def confirm(self, candidate: Candidate) -> bytes | None:
@@ -102,7 +114,9 @@ class Judge:
         if seed is not None and self._task.number != 0:
             return
         verdict, goal = verdict or outcome, self._task.goal
-        meets_goal = (goal.crash and verdict.crashed) or (verdict.exited and verdict.status == goal.exit_status)
+        meets_goal = (goal.crash and verdict.crashed) or (
+            verdict.exited and verdict.status == goal.exit_status
+        )
         self.goal_met |= meets_goal
         self._report(
             Find(

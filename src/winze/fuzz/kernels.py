@@ -1,7 +1,7 @@
 """What the Numba loops share. They never allocate, which spares them all reference counting."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
 import numpy as np
@@ -12,10 +12,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """A loop that Python calls."""
-    return cast(
-        Function, numba.njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)(function)
-    )
+    """A loop that Python calls. It compiles on import if its arrays are `Annotated` with type and rank."""
+    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
+    signature = [tuple(map(_numba_type, hints))] if Annotated in map(get_origin, hints) else None
+    compiler = numba.njit(signature, cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+    return cast(Function, compiler(function))
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is tuple:
+        return numba.types.Tuple([_numba_type(part) for part in get_args(hint)])
+    if get_origin(hint) is Annotated:
+        _, dtype, rank = get_args(hint)
+        return numba.types.Array(numba.from_dtype(np.dtype(dtype)), rank, "C")
+    return numba.typeof(hint())
 
 
 def step(function: Function) -> Function:

@@ -7,6 +7,16 @@ folded into one branch, or a loop that compares byte by byte.
 import numpy as np
 
 from winze.binary.template import Compare
+from winze.fuzz.arrays import (
+    Bytes,
+    Compares,
+    NumberRows,
+    Runs,
+    Sites,
+    SmallNumbers,
+    Texts,
+)
+from winze.fuzz.edits import EditRows
 from winze.fuzz.kernels import kernel, step
 
 NO_LEAD, WEAK, STRONG = range(3)
@@ -59,20 +69,20 @@ def _recall(memory: np.ndarray, aimed_site: int, site: int, how: int) -> int:
 
 @kernel
 def rate_leads(
-    base: np.ndarray,
-    base_texts: np.ndarray,
-    next_of_site: np.ndarray,
-    cursors: np.ndarray,
-    sites: np.ndarray,
-    edits: np.ndarray,
+    base: Compares,
+    base_texts: Texts,
+    next_of_site: SmallNumbers,
+    cursors: SmallNumbers,
+    sites: Sites,
+    edits: EditRows,
     frontier: int,
-    runs: np.ndarray,
-    records: np.ndarray,
-    texts: np.ndarray,
-    open_ways: np.ndarray,
-    streaks: np.ndarray,
-    memory: np.ndarray,
-    ratings: np.ndarray,
+    runs: Runs,
+    records: Compares,
+    texts: Texts,
+    open_ways: SmallNumbers,
+    streaks: Bytes,
+    memory: Bytes,
+    ratings: NumberRows,
 ) -> None:
     """Fill in each run's rating, and the first of the original's compares that it turned."""
     start = 0
@@ -109,8 +119,15 @@ def rate_leads(
                 is_first = open_ways[site] < 0 and not _recall(memory, -1, site, outcome)
                 if open_ways[site] > 0 or is_first or streaks[site] > 1:
                     rating = STRONG
-            if turns == 2 and first_turned == aim >= frontier and edits[run]["length"] and sites[aimed_site]["kind"] != _SWITCH:
-                rating = max(rating, WEAK * (_recall(memory, aimed_site, site, -2 - outcome - 4 * scale) < _STEPS))
+            if (
+                turns == 2
+                and first_turned == aim >= frontier
+                and edits[run]["length"]
+                and sites[aimed_site]["kind"] != _SWITCH
+            ):
+                rating = max(
+                    rating, WEAK * (_recall(memory, aimed_site, site, -2 - outcome - 4 * scale) < _STEPS)
+                )
         for index in range(start, stop):
             streaks[records[index]["site"]] = 0
         ratings[run, 0], ratings[run, 1], start = rating, first_turned, end

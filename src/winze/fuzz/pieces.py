@@ -7,6 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from winze.fuzz.arrays import (
+    Counts,
+    Edges,
+    Numbers,
+    Runs,
+)
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.kernels import kernel
 from winze.run.protocol import CUT, LIST_EDGES, PHRASES
@@ -19,7 +25,7 @@ _DISCOUNT = 0.7
 
 
 @kernel
-def _count_grown(runs: np.ndarray, edges: np.ndarray, before: np.ndarray, grown: np.ndarray) -> None:
+def _count_grown(runs: Runs, edges: Edges, before: Counts, grown: Numbers) -> None:
     start = 0
     for index in range(len(runs)):
         end, total = min(np.int64(runs[index]["edges_end"]), len(edges)), 0
@@ -34,7 +40,9 @@ class PieceFinder:
     def __init__(self, batches: Batches) -> None:
         self._batches, self._runner = batches, batches.runner
         self._counts = np.zeros(self._runner.modules.counters, np.uint32)
-        self._shortest = np.full(len(self._counts), 2 * _MAX_PIECE, np.uint16)  # of the pieces that take each edge
+        self._shortest = np.full(
+            len(self._counts), 2 * _MAX_PIECE, np.uint16
+        )  # of the pieces that take each edge
 
     def find(self, data: bytes, starts: list[int], changed_at: int, origin: Origin) -> Iterator[bytes]:
         """For each start, the shortest piece that holds the change."""

@@ -3,7 +3,14 @@
 import numpy as np
 
 from winze.binary.template import Compare
+from winze.fuzz.arrays import (
+    Bytes,
+    Compares,
+    Sites,
+    Texts,
+)
 from winze.fuzz.edits import DRAFT, Parts, propose
+from winze.fuzz.influence import Influences
 from winze.fuzz.kernels import kernel, move, signed, step
 
 _MASK, _BIT, _SWITCH = int(Compare.MASK), int(Compare.BIT), int(Compare.SWITCH)
@@ -148,11 +155,11 @@ def _replace_text(
 @kernel
 def propose_from_influences(
     edits: Parts,
-    data: np.ndarray,
-    influences: np.ndarray,
-    base: np.ndarray,
-    base_texts: np.ndarray,
-    sites: np.ndarray,
+    data: Bytes,
+    influences: Influences,
+    base: Compares,
+    base_texts: Texts,
+    sites: Sites,
 ) -> None:
     for index in range(len(influences)):
         row = influences[index]
@@ -166,7 +173,8 @@ def propose_from_influences(
                 value, other = other, value
             if row["at"] >= moved:
                 _replace_text(
-                    edits, row["record"],
+                    edits,
+                    row["record"],
                     row["at"] - moved,
                     value,
                     base_texts[record["text"], 1 - other_moved],

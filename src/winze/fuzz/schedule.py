@@ -71,11 +71,14 @@ class Schedule:
 
     def next(self) -> int:
         if not self._drawn:
-            thrift = self._run_work.values ** -0.5
+            thrift = self._run_work.values**-0.5
             champions = self._champion.values
             appeal = thrift[champions] * self._edge_weight.values
             edges = self._draw(self._edge_slices.values, appeal, _DRAWS - _DRAWS_AMONG_ALL)
-            self._drawn = [*champions[edges].tolist(), *self._draw(self._slices.values, thrift, _DRAWS_AMONG_ALL).tolist()]
+            self._drawn = [
+                *champions[edges].tolist(),
+                *self._draw(self._slices.values, thrift, _DRAWS_AMONG_ALL).tolist(),
+            ]
         return self._drawn.pop()
 
     def _draw(self, slices: np.ndarray, appeal: np.ndarray, count: int) -> np.ndarray:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from winze.fuzz.agenda import NEW_COUNT, NEW_EDGE, STRONG_LEAD, WEAK_LEAD, Agenda, is_affordable
-from winze.fuzz.batches import Batches, Candidate, Origin
+from winze.fuzz.batches import Batches, Candidate
+from winze.fuzz.closeness import Closeness
 from winze.fuzz.corpus import Corpus
 from winze.fuzz.coverage import Coverage
 from winze.fuzz.events import Find, Progress, Report, Task
@@ -16,12 +17,12 @@ from winze.fuzz.kernels import random_state
 from winze.fuzz.lighten import lighten
 from winze.fuzz.solve import Problem, Solver
 from winze.fuzz.tokens import Tokens
-from winze.run.protocol import LIST_EDGES, MAX_BATCH
-from winze.run.runner import SEARCH, Runner
-from winze.run.target import MAX_INPUT_BYTES
+from winze.run.protocol import HITS_PER_SITE, LIST_EDGES, MAX_BATCH
+from winze.run.runner import COMPARE, SEARCH, Runner
 
 # Shares of all work.
 _SOLVING, _SOLVING_AGAIN, _LIGHTENING, _SLOW_FINDS, _HANG_HUNT = 0.4, 0.05, 0.05, 0.05, 0.02
+_CLIMBING = 0.1
 _MIN_BATCH = 4
 _BARGAIN_HUNTS = 0.1  # of the batches: listing their edges slows them
 
@@ -36,7 +37,10 @@ class Search:
         self._corpus = Corpus(self._batches, self._random)
         self._judge = Judge(task, self._batches, self._coverage, self._corpus, report)
         self.tokens = Tokens(task.tokens, runner.modules.sites)
-        self._solver = Solver(self._batches, self._coverage.open_ways, self.tokens, self._random)
+        self._closeness = Closeness(self._batches, self._coverage.open_ways, self._random)
+        self._solver = Solver(
+            self._batches, self._coverage.open_ways, self.tokens, self._closeness, self._random
+        )
         self._agenda = Agenda()
         self._heavy: deque[Candidate] = deque(maxlen=64)
         self._entry = 0
@@ -77,9 +81,10 @@ class Search:
             self._solve(problem)
         elif spent["again"] < _SOLVING_AGAIN * work:
             account = "again"
-            entry, bit = self._corpus.schedule.next(), int(self._random.integers(8))
-            if is_affordable(self._corpus.schedule.run_work(entry), work):
-                self._solve(Problem(self._corpus[entry], None, self._corpus.origin(entry, "solve"), bit=bit))
+            self._solve_again()
+        elif spent["climbing"] < _CLIMBING * work:
+            account = "climbing"
+            self._climb()
         elif batches.slow and spent["lightening"] < _LIGHTENING * work:
             account = "lightening"
             self._heavy.append(batches.slow.pop())
@@ -104,21 +109,71 @@ class Search:
     def _add(self, data: bytes, parent: int | None, saved: bool = True) -> None:
         corpus, entry = self._corpus, len(self._corpus)
         is_new_ground = corpus.add(data, stands_for=None if saved else parent)
-        problem = Problem(data, None if parent is None else corpus[parent], corpus.origin(entry, "solve"), teaches=True)
+        problem = Problem(
+            data, None if parent is None else corpus[parent], corpus.origin(entry, "solve"), teaches=True
+        )
         self._agenda.add(NEW_EDGE if is_new_ground else NEW_COUNT, problem, corpus.schedule.run_work(entry))
 
     def _solve(self, problem: Problem) -> None:
         self._entry = problem.origin.entry
         for lead in self._solver.solve(problem):
-            next_step = Problem(lead.data, problem.data, problem.origin, teaches=True, places=lead.places)
-            self._agenda.add(STRONG_LEAD if lead.strong else WEAK_LEAD, next_step, lead.work + self._runner.run_work)
+            next_step = Problem(
+                lead.data,
+                problem.data,
+                problem.origin,
+                teaches=True,
+                places=lead.places,
+                skipped_hits=problem.skipped_hits,
+            )
+            self._agenda.add(
+                STRONG_LEAD if lead.strong else WEAK_LEAD, next_step, lead.work + self._runner.run_work
+            )
+
+    def _solve_again(self) -> None:
+        """With other nudges, and perhaps for later visits of the compares that loops visit often."""
+        corpus, random = self._corpus, self._random
+        entry = corpus.schedule.next()
+        if is_affordable(corpus.schedule.run_work(entry), self._runner.work):
+            origin = corpus.origin(entry, "solve")
+            counts = self._runner.run_one(SEARCH, corpus[entry], origin.fuel).counts
+            visits = random.choice(np.append(counts[counts > HITS_PER_SITE], 1))
+            self._solve(
+                Problem(
+                    corpus[entry],
+                    None,
+                    origin,
+                    bit=int(random.integers(8)),
+                    skipped_hits=int(random.integers(visits)),
+                )
+            )
 
     def _mutate(self) -> None:
-        runner, corpus, memory = self._runner, self._corpus, self._runner.memory
+        corpus, before = self._corpus, self._runner.work
         self._entry = corpus.schedule.next()
-        runs = memory.runs[: min(max(corpus.schedule.runs_per_slice(self._entry), _MIN_BATCH), MAX_BATCH)]
-        pools = (corpus.pool.parts, self.tokens.words.pool.parts, self.tokens.pieces.pool.parts)
-        count = havoc(self._state, self._entry, corpus.schedule.champions, *pools, runs, memory.inputs)
-        before, asks = runner.work, LIST_EDGES * (self._random.random() < _BARGAIN_HUNTS)
+        count = self._fill_batch(corpus[self._entry], corpus.schedule.runs_per_slice(self._entry))
+        asks = LIST_EDGES * (self._random.random() < _BARGAIN_HUNTS)
         self._batches.run_all(SEARCH, count, corpus.origin(self._entry, "havoc"), asks)
-        corpus.schedule.charge(self._entry, runner.work - before, count)
+        corpus.schedule.charge(self._entry, self._runner.work - before, count)
+
+    def _climb(self) -> None:
+        """Mutate with compares on, so that coming closer to turning one counts, as does a new message."""
+        schedule = self._corpus.schedule
+        if (closest := self._closeness.next()) and (closest[2] or self._random.integers(2)):
+            data, origin, is_new = closest
+            if is_new:
+                self._agenda.add(NEW_COUNT, Problem(data, None, origin), schedule.run_work(origin.entry))
+        else:
+            entry = schedule.next()
+            data, origin = self._corpus[entry], self._corpus.origin(entry, "havoc")
+        count = self._fill_batch(data, schedule.runs_per_slice(origin.entry) // 4)
+        for stretch in self._batches.run(COMPARE, count, origin._replace(operation="climb")):
+            self._closeness.note(*stretch, origin)
+
+    def _fill_batch(self, parent: bytes, wanted: int) -> int:
+        memory, corpus = self._runner.memory, self._corpus
+        pools = (corpus.pool.parts, self.tokens.words.pool.parts, self.tokens.pieces.pool.parts)
+        runs, content = (
+            memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH)],
+            np.frombuffer(bytearray(parent), np.uint8),
+        )
+        return havoc(self._state, content, corpus.schedule.champions, *pools, runs, memory.inputs)

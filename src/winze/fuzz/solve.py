@@ -9,6 +9,7 @@ import numpy as np
 from winze.binary.template import Compare
 from winze.fuzz import leads
 from winze.fuzz.batches import Batches, Origin
+from winze.fuzz.closeness import Closeness
 from winze.fuzz.copying import copy_wanted_values
 from winze.fuzz.edits import EDIT, Edits, apply_edits
 from winze.fuzz.influence import INFLUENCE, find_influences, link_records
@@ -38,6 +39,7 @@ class Problem(NamedTuple):
     teaches: bool = False  # it took a new edge, so its change is worth learning
     bit: int = 0  # the one that nudges flip
     places: np.ndarray | None = None  # the only bytes worth nudging
+    skipped_hits: int = 0  # the visits of each compare to pass over
 
 
 class Lead(NamedTuple):
@@ -58,23 +60,39 @@ class _Log(NamedTuple):
 
 
 class Solver:
-    def __init__(self, batches: Batches, open_ways: np.ndarray, tokens: Tokens, random: np.random.Generator) -> None:
+    def __init__(
+        self,
+        batches: Batches,
+        open_ways: np.ndarray,
+        tokens: Tokens,
+        closeness: Closeness,
+        random: np.random.Generator,
+    ) -> None:
         self._batches, self._runner, self._memory = batches, batches.runner, batches.runner.memory
         self._sites = self._runner.modules.sites
         self._open_ways, self._tokens, self._random = open_ways, tokens, random
-        self._cursors, self._streaks = np.full(len(self._sites), -1, np.int32), np.zeros(len(self._sites), np.uint8)
+        self._cursors, self._streaks = (
+            np.full(len(self._sites), -1, np.int32),
+            np.zeros(len(self._sites), np.uint8),
+        )
         self._influences = np.zeros(_MAX_INFLUENCES, INFLUENCE)
+        self._closeness = closeness
         self._edits, self._piece_finder = Edits(), PieceFinder(batches)
         self._known_leads = np.zeros(leads.MEMORY_BYTES, np.uint8)
 
     def solve(self, problem: Problem) -> list[Lead]:
         """Inputs that reach something new are left among the batches' candidates."""
         data, origin = problem.data, problem.origin
+        self._memory.batch["skipped_hits"] = problem.skipped_hits
         inherited = self._log(problem.parent, origin) if problem.parent is not None else None
         before = self._runner.work
         log = self._log(data, origin)
         allowance = max(_MIN_STAGE_RUNS, _STAGE_WORK // (self._runner.work - before))
-        tight_fuel = min(2 * int(self._memory.runs[0]["fuel_used"]) + 64, origin.fuel) if self._runner.cut_work < FORK_WORK else origin.fuel
+        tight_fuel = (
+            min(2 * int(self._memory.runs[0]["fuel_used"]) + 64, origin.fuel)
+            if self._runner.cut_work < FORK_WORK
+            else origin.fuel
+        )
         link_records(log.records, log.cursors, log.next_of_site)
 
         content = np.frombuffer(data, np.uint8).copy()
@@ -101,6 +119,7 @@ class Solver:
         propose_from_influences(self._edits.parts, content, own, log.records, log.texts, self._sites)
         found = list(self._try_edits(content, min(len(self._edits), 2 * allowance), log, influences, origin))
         log.cursors[log.records["site"]] = -1
+        self._memory.batch["skipped_hits"] = 0
 
         guesses = [(data + bytes(padding))[:MAX_INPUT_BYTES] for padding in _PADDINGS]
         if problem.places is None and len(places) < len(data):
@@ -113,7 +132,10 @@ class Solver:
         memory = self._memory
         self._batches.run_all(COMPARE, memory.load([data]), origin)
         records = memory.compares[: memory.runs[0]["compares_end"]]
-        records, texts = records[records["site"] < len(self._sites)], memory.texts[: memory.batch["texts"] + 1].copy()
+        records, texts = (
+            records[records["site"] < len(self._sites)],
+            memory.texts[: memory.batch["texts"] + 1].copy(),
+        )
         records["text"] %= len(texts)
         is_text = self._sites["kind"][records["site"]] >= Compare.STRINGS
         for side in ("left", "right"):
@@ -127,9 +149,15 @@ class Solver:
         eighth = np.arange(limit // 8)
         sample = self._random.integers(size, size=2 * len(eighth))
         near_change = np.arange(3 * len(eighth)) + change - 8
-        return np.unique(np.concatenate([np.arange(2 * len(eighth)), size - 1 - eighth, near_change, sample]).clip(0, size - 1))
+        return np.unique(
+            np.concatenate([np.arange(2 * len(eighth)), size - 1 - eighth, near_change, sample]).clip(
+                0, size - 1
+            )
+        )
 
-    def _run_edits(self, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin, asks: int = 0) -> Iterator[tuple[slice, slice]]:
+    def _run_edits(
+        self, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin, asks: int = 0
+    ) -> Iterator[tuple[slice, slice]]:
         """Yield each stretch as its edits and its runs."""
         done = 0
         while done < len(rows):
@@ -138,7 +166,9 @@ class Solver:
                 yield slice(done + first, done + stop), slice(first, stop)
             done += count
 
-    def _nudge(self, content: np.ndarray, places: np.ndarray, bit: int, log: _Log, origin: Origin) -> np.ndarray:
+    def _nudge(
+        self, content: np.ndarray, places: np.ndarray, bit: int, log: _Log, origin: Origin
+    ) -> np.ndarray:
         """Flip a bit at each place, and add a byte at the end."""
         memory, filled = self._memory, 0
         nudged = content[places] ^ np.uint8(1 << bit)
@@ -152,14 +182,21 @@ class Solver:
             filled += find_influences(*log, nudges[edits], *reports, self._influences[filled:])
         return self._influences[:filled]
 
-    def _try_edits(self, content: np.ndarray, count: int, log: _Log, influences: np.ndarray, origin: Origin) -> Iterator[Lead]:
+    def _try_edits(
+        self, content: np.ndarray, count: int, log: _Log, influences: np.ndarray, origin: Origin
+    ) -> Iterator[Lead]:
         memory, rows = self._memory, self._edits.rows[:count]
         frontier = int(np.unique(influences["record"])[-_FRONTIER:].min(initial=len(log.records)))
         for edits, stretch in self._run_edits(content, rows, self._edits.texts, origin, LIST_EDGES | PHRASES):
             runs, ratings = memory.runs[stretch], np.zeros((len(rows[edits]), 2), np.int64)
+            self._closeness.note(stretch.start, stretch.stop, origin)
             tables = (self._open_ways, self._streaks, self._known_leads)
-            leads.rate_leads(*log, rows[edits], frontier, runs, memory.compares, memory.texts, *tables, ratings)
-            for index in np.flatnonzero(ratings[:, 0] * (runs["novel"] == 0) * (runs["ending"] < CUT)).tolist():
+            leads.rate_leads(
+                *log, rows[edits], frontier, runs, memory.compares, memory.texts, *tables, ratings
+            )
+            for index in np.flatnonzero(
+                ratings[:, 0] * (runs["novel"] == 0) * (runs["ending"] < CUT)
+            ).tolist():
                 data = memory.input(stretch.start + index, MAX_INPUT_BYTES)
                 rating, turned = ratings[index].tolist()
                 causes = influences["at"][influences["record"] == turned]

@@ -6,7 +6,13 @@ Nudging either alone ends the run at that equality, so what the field does later
 import numpy as np
 
 from winze.binary.template import Compare
+from winze.fuzz.arrays import (
+    Bytes,
+    Compares,
+    Sites,
+)
 from winze.fuzz.edits import DRAFT, Parts, propose
+from winze.fuzz.influence import Influences
 from winze.fuzz.kernels import kernel, move, signed, step
 
 _INTEGERS = int(Compare.INTEGERS)
@@ -22,7 +28,9 @@ def _slope(row: np.ndarray, width: int) -> int:
 
 
 @step
-def _propose_pair(edits: Parts, aim: int, data: np.ndarray, count_at: int, count: int, low: int, high: int, change: int) -> None:
+def _propose_pair(
+    edits: Parts, aim: int, data: np.ndarray, count_at: int, count: int, low: int, high: int, change: int
+) -> None:
     """Set a count, and add to the number whose two lowest bytes are at `low` and `high`."""
     number = data[low] + change + (256 * np.int64(data[high]) if high != low else 0)
     if not 0 <= number < (256 if high == low else 65536):
@@ -41,7 +49,9 @@ def _propose_pair(edits: Parts, aim: int, data: np.ndarray, count_at: int, count
 
 
 @kernel
-def propose_from_ties(edits: Parts, data: np.ndarray, influences: np.ndarray, base: np.ndarray, sites: np.ndarray) -> None:
+def propose_from_ties(
+    edits: Parts, data: Bytes, influences: Influences, base: Compares, sites: Sites
+) -> None:
     """The influences on each compare must lie together."""
     end = 0
     while end < len(influences):
@@ -51,7 +61,11 @@ def propose_from_ties(edits: Parts, data: np.ndarray, influences: np.ndarray, ba
         record = base[aim]
         site = sites[record["site"]]
         width = np.int64(site["width"])
-        if site["kind"] != _INTEGERS or signed(record["left"] - record["right"], width) or end - start > _MAX_BYTES:
+        if (
+            site["kind"] != _INTEGERS
+            or signed(record["left"] - record["right"], width)
+            or end - start > _MAX_BYTES
+        ):
             continue
         for second in range(start, end):
             low, fine = influences[second]["at"], _slope(influences[second], width)
@@ -61,9 +75,17 @@ def propose_from_ties(edits: Parts, data: np.ndarray, influences: np.ndarray, ba
                     high = influences[other]["at"]
             for first in range(start, end if fine else start):
                 at, coarse = influences[first]["at"], _slope(influences[first], width)
-                if at == low or max(at, low, high) >= len(data) or abs(at - low) > _MAX_DISTANCE or coarse % fine or not 0 < abs(coarse // fine) < 256:
+                if (
+                    at == low
+                    or max(at, low, high) >= len(data)
+                    or abs(at - low) > _MAX_DISTANCE
+                    or coarse % fine
+                    or not 0 < abs(coarse // fine) < 256
+                ):
                     continue
                 old = np.int64(data[at])
                 for count in (1, 2, 3, 4, 0, old + 1, old - 1):
                     if 0 <= count < 256 and count != old:
-                        _propose_pair(edits, aim, data, at, count, low, high, (old - count) * (coarse // fine))
+                        _propose_pair(
+                            edits, aim, data, at, count, low, high, (old - count) * (coarse // fine)
+                        )

@@ -46,10 +46,14 @@ class Tokens:
         records = base[influences["record"]]
         sites = self._sites[records["site"]]
         is_text = (sites["kind"] >= Compare.STRINGS) & (self._words_from[records["site"]] < _WORDS_PER_SITE)
-        for (site, text, *lengths), moved in dict.fromkeys(zip(records[is_text].tolist(), influences["right"][is_text].tolist(), strict=True)):
+        for (site, text, *lengths), moved in dict.fromkeys(
+            zip(records[is_text].tolist(), influences["right"][is_text].tolist(), strict=True)
+        ):
             self._words_from[site] += self.words.add(texts[text, 1 - moved, : lengths[1 - moved]].tobytes())
         # A number that differs from visit to visit is data, so only a site's first is taken.
-        is_number = (sites["kind"] == Compare.INTEGERS) & ~sites["ordered"] & (self._words_from[records["site"]] == 0)
+        is_number = (
+            (sites["kind"] == Compare.INTEGERS) & ~sites["ordered"] & (self._words_from[records["site"]] == 0)
+        )
         is_number &= influences["right"].view(np.uint64) == records["right"]
         is_number &= (records["right"] >> 40) - 1 >= 1 << 7  # not an address
         columns = (records["site"], sites["width"], records["right"])
@@ -60,7 +64,9 @@ class Tokens:
                 self.words.add(word)
                 self.words.add(word[::-1])
 
-    def learn_keywords(self, data: bytes, changed_at: int, base: np.ndarray, influences: np.ndarray) -> list[int]:
+    def learn_keywords(
+        self, data: bytes, changed_at: int, base: np.ndarray, influences: np.ndarray
+    ) -> list[int]:
         """Learn the keywords that lead up to a new input's change, and return where they start."""
         matched = self._matched_bytes(data, base, influences)
         keywords: list[list[int]] = []
@@ -83,7 +89,11 @@ class Tokens:
         unused_bits = 64 - 8 * sites["width"].astype(np.uint64)
         equal = (records["left"] ^ records["right"]) << unused_bits == 0
         holds_byte = (records["left"].copy().view(np.uint8).reshape(-1, 8) == seen[:, None]).any(axis=1)
-        is_switch = (sites["kind"] == Compare.SWITCH) & (records["left"] << unused_bits <= records["right"] << unused_bits)
+        is_switch = (sites["kind"] == Compare.SWITCH) & (
+            records["left"] << unused_bits <= records["right"] << unused_bits
+        )
         matched = (equal & holds_byte & (sites["kind"] == Compare.INTEGERS)) | is_switch
-        matched |= (sites["kind"] >= Compare.STRINGS) & (records["left"] == records["right"]) & (rows["left"] == 0)
+        matched |= (
+            (sites["kind"] >= Compare.STRINGS) & (records["left"] == records["right"]) & (rows["left"] == 0)
+        )
         return sorted(set(rows["at"][matched & (seen != 0)].tolist()))

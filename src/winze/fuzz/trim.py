@@ -2,6 +2,12 @@
 
 import numpy as np
 
+from winze.fuzz.arrays import (
+    Counts,
+    Edges,
+    Numbers,
+    Runs,
+)
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.coverage import ANY_COUNT, BUCKET_BITS, BUCKETS
 from winze.fuzz.kernels import kernel
@@ -13,7 +19,7 @@ _MAX_WORK = 100_000_000
 
 
 @kernel
-def _count_kept(runs: np.ndarray, edges: np.ndarray, required: np.ndarray, kept: np.ndarray) -> None:
+def _count_kept(runs: Runs, edges: Edges, required: Counts, kept: Numbers) -> None:
     start = 0
     for index in range(len(runs)):
         end, total = min(np.int64(runs[index]["edges_end"]), len(edges)), 0

@@ -6,6 +6,7 @@ import re
 _TAIL_BYTES = 16384
 _MAX_LENGTH = 300
 _SANITIZER_VERDICT = re.compile(rb"^SUMMARY: \w+Sanitizer: .*|runtime error: .*", re.MULTILINE)
+_BUILD_ID = re.compile(rb" \(BuildId: \w+\)")
 _TWO_WORDS = re.compile(rb"[A-Za-z]{2}\W+[A-Za-z]{2}")
 
 
@@ -19,5 +20,5 @@ def message(errors: bytes, output_size: int, data: bytes) -> str:
     own = [line for line in lines[:20] if line not in data]
     candidates = [*_SANITIZER_VERDICT.findall(errors), *filter(_TWO_WORDS.search, own), *own]
     if candidates:
-        return str(candidates[0][:_MAX_LENGTH].decode(errors="backslashreplace"))
+        return _BUILD_ID.sub(b"", candidates[0])[:_MAX_LENGTH].decode(errors="backslashreplace")
     return f"wrote {output_size:,} bytes" if output_size else ""

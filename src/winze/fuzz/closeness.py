@@ -1,0 +1,110 @@
+"""Closeness: where no input has turned a compare, one that brings its operands nearer is progress."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from winze.binary.template import Compare
+from winze.fuzz.arrays import Bytes, Compares, Numbers, Runs, Sites, SmallNumbers
+from winze.fuzz.batches import Batches, Origin
+from winze.fuzz.kernels import kernel, signed, step
+from winze.run.protocol import CUT
+from winze.run.target import MAX_INPUT_BYTES
+
+_INTEGERS = int(Compare.INTEGERS)
+_UNSEEN = 255
+_EXACT_GAPS = 64  # larger ones count only by their size class
+_MAX_GAP = 1 << 32  # beyond it lie addresses
+_MAX_KEPT_BYTES = 16384
+
+
+@step
+def _distance(gap: int) -> int:
+    return gap if gap < _EXACT_GAPS else _EXACT_GAPS + int(4 * np.log2(gap / _EXACT_GAPS))
+
+
+@kernel
+def _find_closer(
+    runs: Runs,
+    records: Compares,
+    sites: Sites,
+    open_ways: SmallNumbers,
+    best: Bytes,
+    winners: SmallNumbers,
+    moved: Numbers,
+) -> int:
+    """List the sites that a run came closer to than any before, and note that run in `winners`."""
+    count = start = 0
+    for run in range(len(runs)):
+        end = min(np.int64(runs[run]["compares_end"]), len(records))
+        for index in range(start, end if runs[run]["ending"] < CUT else start):
+            site = records[index]["site"]
+            if (
+                site >= len(sites)
+                or not open_ways[site]
+                or not best[site]
+                or sites[site]["kind"] != _INTEGERS
+            ):
+                continue
+            gap = abs(
+                signed(records[index]["left"] - records[index]["right"], np.int64(sites[site]["width"]))
+            )
+            if 0 <= gap < _MAX_GAP and _distance(gap) < best[site]:
+                if winners[site] < 0 and best[site] != _UNSEEN:
+                    moved[count] = site
+                    count += 1
+                if best[site] != _UNSEEN:
+                    winners[site] = run
+                best[site] = _distance(gap)
+        start = end
+    return count
+
+
+class Closeness:
+    def __init__(self, batches: Batches, open_ways: np.ndarray, random: np.random.Generator) -> None:
+        self._memory, self._sites = batches.runner.memory, batches.runner.modules.sites
+        self._open_ways, self._random = open_ways, random
+        self._best = np.full(len(self._sites), _UNSEEN, np.uint8)
+        self._winners, self._moved = (
+            np.full(len(self._sites), -1, np.int32),
+            np.zeros(len(self._sites), np.int64),
+        )
+        self._closest: dict[int, tuple[bytes, Origin]] = {}
+        self._improved: dict[int, None] = {}  # the latest last
+        self._round: deque[int] = deque()
+
+    def note(self, first: int, stop: int, origin: Origin) -> None:
+        """Look at a stretch of runs with compares."""
+        memory = self._memory
+        tables = (self._sites, self._open_ways, self._best, self._winners, self._moved)
+        moved = self._moved[: _find_closer(memory.runs[first:stop], memory.compares, *tables)]
+        inputs: dict[int, bytes] = {}
+        for site, run in zip(moved.tolist(), self._winners[moved].tolist(), strict=True):
+            if run not in inputs:
+                inputs[run] = memory.input(first + run, MAX_INPUT_BYTES)
+            if len(inputs[run]) <= _MAX_KEPT_BYTES:
+                self._closest[site] = inputs[run], origin
+                self._improved.pop(site, None)
+                self._improved[site] = None
+        self._winners[moved] = -1
+
+    def next(self) -> tuple[bytes, Origin, bool] | None:
+        """An input to go on from, and whether it is new: the latest to improve, or else each in turn."""
+        for site, is_new in self._turns():
+            if (
+                site in self._closest
+                and self._open_ways[site]
+                and (self._best[site] or self._open_ways[site] > 0)
+            ):
+                return *self._closest[site], is_new
+            self._closest.pop(site, None)
+        return None
+
+    def _turns(self) -> Iterator[tuple[int, bool]]:
+        while self._improved:
+            yield self._improved.popitem()[0], True
+        if not self._round:
+            self._round.extend(self._random.permutation(list(self._closest)).tolist())
+        while self._round:
+            yield self._round.pop(), False
