@@ -31,7 +31,9 @@ def build() -> None:
             objects.append(Path(folder, f"{source.stem}.o"))
             subprocess.run([*compiler, *FLAGS, *registers, "-c", source, "-o", objects[-1]], check=True)
         # Lazy binding would run the loader in the middle of a probe.
-        subprocess.run([*compiler, "-shared", "-Wl,-z,now,-z,initfirst", *objects, "-o", fresh, "-ldl"], check=True)
+        subprocess.run(
+            [*compiler, "-shared", "-Wl,-z,now,-z,initfirst", *objects, "-o", fresh, "-ldl"], check=True
+        )
     fresh.replace(LIBRARY)
 
 

@@ -1,6 +1,6 @@
 """The kinds of array that the search's kernels take. Naming them lets each compile before the first run."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ Prices = Annotated[np.ndarray, np.float32, 1]
 RandomState = Annotated[np.ndarray, np.uint64, 1]
 Strings = tuple[Bytes, Numbers]  # the parts of a Pool
 
+Record = Any  # one row of an array with fields
 Runs = Annotated[np.ndarray, STRUCTS["run"], 1]
 Edges = Annotated[np.ndarray, STRUCTS["edge"], 1]
 Compares = Annotated[np.ndarray, STRUCTS["compare"], 1]

@@ -12,7 +12,7 @@ from winze.fuzz.arrays import (
     Prices,
     Runs,
 )
-from winze.fuzz.kernels import kernel
+from winze.fuzz.kernels import kernel, whole
 from winze.run.protocol import EXITED
 
 WORK_PER_BYTE = 8
@@ -24,7 +24,7 @@ def find_bargains(runs: Runs, edges: Edges, prices: Prices, found: Numbers) -> i
     """List the runs that are bargains, and lower the prices of their edges. Return how many there are."""
     count = start = 0
     for index in range(len(runs)):
-        end = min(np.int64(runs[index]["edges_end"]), len(edges))
+        end = min(whole(runs[index]["edges_end"]), len(edges))
         price, dearest = np.float32(runs[index]["work"] + WORK_PER_BYTE * runs[index]["size"]), np.float32(0)
         for at in range(start, end):
             dearest = max(dearest, prices[min(edges[at]["counter"], len(prices) - 1)])

@@ -8,7 +8,7 @@ import numpy as np
 from winze.binary.template import Compare
 from winze.fuzz.arrays import Bytes, Compares, Numbers, Runs, Sites, SmallNumbers
 from winze.fuzz.batches import Batches, Origin
-from winze.fuzz.kernels import kernel, signed, step
+from winze.fuzz.kernels import kernel, signed, step, whole
 from winze.run.protocol import CUT
 from winze.run.target import MAX_INPUT_BYTES
 
@@ -37,7 +37,7 @@ def _find_closer(
     """List the sites that a run came closer to than any before, and note that run in `winners`."""
     count = start = 0
     for run in range(len(runs)):
-        end = min(np.int64(runs[run]["compares_end"]), len(records))
+        end = min(whole(runs[run]["compares_end"]), len(records))
         for index in range(start, end if runs[run]["ending"] < CUT else start):
             site = records[index]["site"]
             if (
@@ -47,9 +47,7 @@ def _find_closer(
                 or sites[site]["kind"] != _INTEGERS
             ):
                 continue
-            gap = abs(
-                signed(records[index]["left"] - records[index]["right"], np.int64(sites[site]["width"]))
-            )
+            gap = abs(signed(records[index]["left"] - records[index]["right"], whole(sites[site]["width"])))
             if 0 <= gap < _MAX_GAP and _distance(gap) < best[site]:
                 if winners[site] < 0 and best[site] != _UNSEEN:
                     moved[count] = site

@@ -9,16 +9,13 @@ from winze.fuzz.arrays import (
     Runs,
     Strings,
 )
-from winze.fuzz.kernels import below, fill, kernel, move, step
+from winze.fuzz.kernels import below, fill, kernel, move, step, whole
 from winze.fuzz.lengths import keep_lengths_true, read_number, write_number
 from winze.run.target import MAX_INPUT_BYTES
 
 FLIP, BYTE, SMALL, ADD, EDGE_VALUE, DELETE, TRUNCATE, FILL, OWN, OTHER, WORD, PIECE, SEGMENT, TAIL = range(14)
-_WEIGHTS = {
-    **{FLIP: 6, BYTE: 8, SMALL: 5, ADD: 5, EDGE_VALUE: 5, DELETE: 6, TRUNCATE: 1},
-    **{FILL: 4, OWN: 5, OTHER: 4, WORD: 6, PIECE: 10, SEGMENT: 5, TAIL: 2},
-}
-_OPERATIONS = np.repeat(list(_WEIGHTS), list(_WEIGHTS.values()))
+_WEIGHTS = (6, 8, 5, 5, 5, 6, 1, 4, 5, 4, 6, 10, 5, 2)
+_OPERATIONS = np.repeat(np.arange(len(_WEIGHTS)), _WEIGHTS)
 _STACK_SIZES = np.array([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8, 16])
 _BLOCK_LIMITS = np.array([1, 2, 4, 4, 8, 8, 8, 16, 16, 32, 32, 64, 128, 128, 512, 4096])
 _MIN_GROWTH = 512
@@ -119,12 +116,12 @@ def havoc(
                 continue
             # The rest put `length` bytes of `source` in the place of `replaced` bytes.
             source, ends = words if operation == WORD else pieces
-            if (operation == WORD or operation == PIECE) and len(ends) > 1:
+            if WORD <= operation <= PIECE and len(ends) > 1:
                 chosen = below(state, len(ends) - 1)
             else:
                 source, ends = corpus
                 chosen = donors[below(state, len(donors))]
-                operation = OTHER if operation == WORD or operation == PIECE else operation
+                operation = OTHER if WORD <= operation <= PIECE else operation
             start, end = ends[chosen], ends[chosen + 1]
             if operation == OWN:
                 source, start, end = parent, 0, parent_size
@@ -155,9 +152,7 @@ def havoc(
             length = min(length, limit - size + replaced)
             move(data, at + length, data, at + replaced, size - at - replaced)
             if operation == FILL:
-                byte = (0, 1, below(state, 256), np.int64(data[max(at - 1, 0)]) if size else 0)[
-                    below(state, 4)
-                ]
+                byte = (0, 1, below(state, 256), whole(data[max(at - 1, 0)]) if size else 0)[below(state, 4)]
                 fill(data, at, at + length, byte)
             else:
                 move(data, at, source, start, length)

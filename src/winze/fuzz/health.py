@@ -27,7 +27,8 @@ def check_health(runner: Runner, seed: bytes, outcomes: list[Outcome]) -> None:
         raise TargetError(f"{name} crashes on every seed, with signal {first.status}.{said}\n{advice}")
     if all(outcome.overrun == "scratch" for outcome in outcomes):
         raise TargetError(
-            f"{name} writes more than {target.limits.scratch_mb} MB of files for every seed.\nUse smaller seeds."
+            f"{name} writes more than {target.limits.scratch_mb} MB of files for every seed.\n"
+            "Use smaller seeds."
         )
     if not any(outcome.exited for outcome in outcomes):
         raise TargetError(

@@ -12,7 +12,7 @@ from winze.fuzz.arrays import (
     SmallNumbers,
     Texts,
 )
-from winze.fuzz.kernels import kernel, step
+from winze.fuzz.kernels import kernel, step, whole
 
 # Changing the byte at `at` by `step` turned the operands of the original's compare `record` into these.
 # For texts, `left` is the offset of the first byte that changed and `right` the side that it is on.
@@ -55,7 +55,7 @@ def find_influences(
     """Match the n-th visit of each site in each run with its n-th in the original. Return the rows filled."""
     count = start = 0
     for run in range(len(runs)):
-        end = min(np.int64(runs[run]["compares_end"]), len(records))
+        end = min(whole(runs[run]["compares_end"]), len(records))
         for index in range(len(base) - 1, -1, -1):
             cursors[base[index]["site"]] = index
         limit, parted = min(count + _ROWS_PER_NUDGE, len(found)), False
@@ -71,7 +71,7 @@ def find_influences(
                 continue
             cursors[site] = next_of_site[match]
             original = base[match]
-            left, right = np.int64(record["left"]), np.int64(record["right"])
+            left, right = whole(record["left"]), whole(record["right"])
             if sites[site]["kind"] >= FIRST_TEXT_KIND:
                 old, new, right = base_texts[original["text"]], texts[record["text"] % len(texts)], -1
                 for side in range(2):
@@ -80,7 +80,7 @@ def find_influences(
                         if side == 0
                         else (original["right"], record["right"])
                     )
-                    shared, same = min(np.int64(min(sizes[0], sizes[1])), old.shape[1]), 0
+                    shared, same = min(whole(min(sizes[0], sizes[1])), old.shape[1]), 0
                     while same < shared and old[side, same] == new[side, same]:
                         same += 1
                     if same < shared or sizes[0] != sizes[1]:
@@ -88,13 +88,13 @@ def find_influences(
                 if right < 0:
                     continue
             else:
-                unused = 64 - 8 * np.int64(sites[site]["width"])
-                rise_left = left - np.int64(original["left"]) << unused >> unused
-                rise_right = right - np.int64(original["right"]) << unused >> unused
+                unused = 64 - 8 * whole(sites[site]["width"])
+                rise_left = left - whole(original["left"]) << unused >> unused
+                rise_right = right - whole(original["right"]) << unused >> unused
                 if not (rise_left or rise_right):
                     continue
                 was, now = (original["left"], left) if rise_left else (original["right"], right)
-                if parted and not _is_copy(np.int64(was), now, nudges[run, 2], nudges[run, 1]):
+                if parted and not _is_copy(whole(was), now, nudges[run, 2], nudges[run, 1]):
                     continue
             row = found[count]
             row["at"], row["step"], row["record"] = nudges[run, 0], nudges[run, 1], match

@@ -9,20 +9,26 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Numba makes a float of a signed and an unsigned number, and its `int` leaves either as it is.
+whole = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls. It compiles on import if its arrays are `Annotated` with type and rank."""
     hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    signature = [tuple(map(_numba_type, hints))] if Annotated in map(get_origin, hints) else None
+    signature = [tuple(map(_numba_type, hints))] if any(map(_is_typed_array, hints)) else None
     compiler = numba.njit(signature, cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
     return cast(Function, compiler(function))
+
+
+def _is_typed_array(hint: Any) -> bool:
+    return get_origin(hint) is Annotated
 
 
 def _numba_type(hint: Any) -> Any:
     if get_origin(hint) is tuple:
         return numba.types.Tuple([_numba_type(part) for part in get_args(hint)])
-    if get_origin(hint) is Annotated:
+    if _is_typed_array(hint):
         _, dtype, rank = get_args(hint)
         return numba.types.Array(numba.from_dtype(np.dtype(dtype)), rank, "C")
     return numba.typeof(hint())
@@ -59,7 +65,7 @@ def fill(data: np.ndarray, start: int, end: int, byte: int) -> None:
 @step
 def signed(value: int, width: int) -> int:
     """The number in the low `width` bytes."""
-    return int(np.int64(value) << 64 - 8 * width >> 64 - 8 * width)
+    return whole(value) << 64 - 8 * width >> 64 - 8 * width
 
 
 def random_state(seed: int) -> np.ndarray:
@@ -72,4 +78,4 @@ def below(state: np.ndarray, limit: int) -> int:
     state[0] += np.uint64(0x9E3779B97F4A7C15)
     mixed = (state[0] ^ state[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64(mixed >> np.uint64(32)) * limit >> 32)
+    return whole(mixed >> np.uint64(32)) * limit >> 32

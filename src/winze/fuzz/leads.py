@@ -11,13 +11,14 @@ from winze.fuzz.arrays import (
     Bytes,
     Compares,
     NumberRows,
+    Record,
     Runs,
     Sites,
     SmallNumbers,
     Texts,
 )
 from winze.fuzz.edits import EditRows
-from winze.fuzz.kernels import kernel, step
+from winze.fuzz.kernels import kernel, step, whole
 
 NO_LEAD, WEAK, STRONG = range(3)
 MEMORY_BYTES = 1 << 22
@@ -29,32 +30,32 @@ _REPAIRS = 4  # attempts for each pair of compares
 
 
 @step
-def _outcome(record: np.ndarray, sites: np.ndarray, texts: np.ndarray) -> int:
+def _outcome(record: Record, sites: np.ndarray, texts: np.ndarray) -> int:
     """A small number for the way that a compare went. 0 is equality."""
     site = sites[record["site"]]
-    unused = np.uint64(64 - 8 * np.int64(site["width"]))
+    unused = np.uint64(64 - 8 * whole(site["width"]))
     left, right = record["left"] << unused >> unused, record["right"] << unused >> unused
     if site["kind"] >= _STRINGS:
         text = texts[record["text"] % len(texts)]
-        for at in range(min(np.int64(left), text.shape[1]) if left == right else 0):
+        for at in range(min(whole(left), text.shape[1]) if left == right else 0):
             if text[0, at] != text[1, at]:
                 return 1
         return int(left != right)
     if site["kind"] == _MASK:
-        return 1 + (left & right != 0)
+        return 1 + int(left & right != 0)
     if site["kind"] == _BIT:
-        return 1 + int(np.int64(right >> (left & np.uint64(63))) & 1)
+        return 1 + (whole(right >> (left & np.uint64(63))) & 1)
     if site["kind"] == _SWITCH:
-        return 1 + (left > right)
+        return 1 + int(left > right)
     return int((left != right) + (site["ordered"] and left > right))
 
 
 @step
-def _is_on_target(record: np.ndarray, sites: np.ndarray) -> bool:
+def _is_on_target(record: Record, sites: np.ndarray) -> bool:
     """An edit that wraps around or carries into another field turns a compare too, but with wild values."""
     site = sites[record["site"]]
-    unused = 64 - 8 * np.int64(site["width"])
-    gap = np.int64(record["left"] - record["right"]) << unused >> unused
+    unused = 64 - 8 * whole(site["width"])
+    gap = whole(record["left"] - record["right"]) << unused >> unused
     return bool(site["kind"] != _INTEGERS or -1 <= gap <= 1)
 
 
@@ -62,7 +63,7 @@ def _is_on_target(record: np.ndarray, sites: np.ndarray) -> bool:
 def _recall(memory: np.ndarray, aimed_site: int, site: int, how: int) -> int:
     """How often before an edit for one compare has had this effect on another."""
     slot = ((aimed_site * 1000003 + site) * 100003 + how) * 0x2545F4914F6CDD1D >> 32 & len(memory) - 1
-    times = np.int64(memory[slot])
+    times = whole(memory[slot])
     memory[slot] = min(times + 1, 255)
     return int(times)
 
@@ -87,15 +88,15 @@ def rate_leads(
     """Fill in each run's rating, and the first of the original's compares that it turned."""
     start = 0
     for run in range(len(runs)):
-        end = stop = min(np.int64(runs[run]["compares_end"]), len(records))
+        end = stop = min(whole(runs[run]["compares_end"]), len(records))
         aim, rating, first_turned, turns = edits[run]["aim"], NO_LEAD, -1, 0
         scale = int(np.log2(runs[run]["size"] + 1)) // 2  # a much smaller input deserves its own chance
-        aimed_site = np.int64(base[aim]["site"])
+        aimed_site = whole(base[aim]["site"])
         for index in range(len(base) - 1, -1, -1):
             cursors[base[index]["site"]] = index
         for index in range(start, end):
             record = records[index]
-            site = np.int64(record["site"])
+            site = whole(record["site"])
             if site >= len(sites) or turns == _TURNS:
                 stop = index
                 break

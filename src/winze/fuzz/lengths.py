@@ -5,7 +5,7 @@ Which numbers are such fields is a guess from their values. A wrong guess costs 
 
 import numpy as np
 
-from winze.fuzz.kernels import below, step
+from winze.fuzz.kernels import below, step, whole
 
 _SHAPES = np.array([1, 2, -2, -2, 4, 4, -4, -4])  # a width, negative for big-endian
 _REACH = 4096
@@ -16,7 +16,7 @@ _SLACK = 8  # a length may leave out this many bytes after itself
 def read_number(data: np.ndarray, at: int, shape: int) -> int:
     value = 0
     for index in range(abs(shape)):
-        value |= np.int64(data[at + (index if shape > 0 else -shape - 1 - index)]) << 8 * index
+        value |= whole(data[at + (index if shape > 0 else -shape - 1 - index)]) << 8 * index
     return value
 
 

@@ -14,7 +14,7 @@ from winze.fuzz.arrays import (
     Runs,
 )
 from winze.fuzz.batches import Batches, Origin
-from winze.fuzz.kernels import kernel
+from winze.fuzz.kernels import kernel, whole
 from winze.run.protocol import CUT, LIST_EDGES, PHRASES
 from winze.run.runner import SEARCH
 
@@ -28,7 +28,7 @@ _DISCOUNT = 0.7
 def _count_grown(runs: Runs, edges: Edges, before: Counts, grown: Numbers) -> None:
     start = 0
     for index in range(len(runs)):
-        end, total = min(np.int64(runs[index]["edges_end"]), len(edges)), 0
+        end, total = min(whole(runs[index]["edges_end"]), len(edges)), 0
         for at in range(start, end):
             if edges[at]["counter"] < len(before):
                 count = before[edges[at]["counter"]]
@@ -47,8 +47,8 @@ class PieceFinder:
     def find(self, data: bytes, starts: list[int], changed_at: int, origin: Origin) -> Iterator[bytes]:
         """For each start, the shortest piece that holds the change."""
         memory = self._runner.memory
-        whole = self._runner.run_one(SEARCH, data, origin.fuel)
-        self._counts[whole.counters] = whole.counts
+        once = self._runner.run_one(SEARCH, data, origin.fuel)
+        self._counts[once.counters] = once.counts
         for start in sorted(starts, reverse=True):
             rest = data[start : start + _MAX_PIECE]
             spans = [rest[:size].ljust(size, b"\0") for size in _sizes(rest, changed_at - start)]
@@ -58,14 +58,14 @@ class PieceFinder:
                 runs, counts = memory.runs[first:stop], grown[done + first : done + stop]
                 _count_grown(runs, memory.edges, self._counts, counts)
                 counts *= runs["ending"] < CUT
-            if grown.max() >= len(whole.counters) + _MIN_GROWN:
+            if grown.max() >= len(once.counters) + _MIN_GROWN:
                 best = int(grown.argmax())
                 twice = self._runner.run_one(SEARCH, trials[best], origin.fuel)
                 doubled = twice.counters[twice.counts == 2 * self._counts[twice.counters]]
                 if (won := doubled[len(spans[best]) < _DISCOUNT * self._shortest[doubled]]).size:
                     self._shortest[won] = len(spans[best])
                     yield spans[best]
-        self._counts[whole.counters] = 0
+        self._counts[once.counters] = 0
 
 
 def _sizes(rest: bytes, changed_at: int) -> list[int]:

@@ -6,12 +6,13 @@ from winze.binary.template import Compare
 from winze.fuzz.arrays import (
     Bytes,
     Compares,
+    Record,
     Sites,
     Texts,
 )
 from winze.fuzz.edits import DRAFT, Parts, propose
 from winze.fuzz.influence import Influences
-from winze.fuzz.kernels import kernel, move, signed, step
+from winze.fuzz.kernels import kernel, move, signed, step, whole
 
 _MASK, _BIT, _SWITCH = int(Compare.MASK), int(Compare.BIT), int(Compare.SWITCH)
 _STRINGS, _MEMORY = int(Compare.STRINGS), int(Compare.MEMORY)
@@ -52,9 +53,9 @@ def _propose_with_room(edits: Parts, aim: int, at: int, replaced: int, length: i
 @step
 def _add_to_digits(edits: Parts, aim: int, data: np.ndarray, at: int, change: int) -> None:
     start, number, scale = at + 1, change, 1
-    while start > 0 and at - start < _MAX_DIGITS and 0 <= np.int64(data[start - 1]) - _ZERO <= 9:
+    while start > 0 and at - start < _MAX_DIGITS and 0 <= whole(data[start - 1]) - _ZERO <= 9:
         start -= 1
-        number += (np.int64(data[start]) - _ZERO) * scale
+        number += (whole(data[start]) - _ZERO) * scale
         scale *= 10
     if start > at:
         return
@@ -113,7 +114,7 @@ def _reach(
     edits: Parts,
     aim: int,
     data: np.ndarray,
-    row: np.ndarray,
+    row: Record,
     value: int,
     moved: int,
     wanted: int,
@@ -137,7 +138,7 @@ def _reach(
         pattern = (wanted ^ value) & (-1 if width == 8 else (1 << 8 * width) - 1)
         shift = _bit_number(bit) - _bit_number(abs(nudge))
         # The operand's lowest byte speaks for all of it.
-        if shift < 8 or pattern >> shift << shift == pattern and pattern >> shift < 256:
+        if shift < 8 or (pattern >> shift << shift == pattern and pattern >> shift < 256):
             _flip(edits, aim, data, at, pattern, shift)
 
 
@@ -164,9 +165,9 @@ def propose_from_influences(
     for index in range(len(influences)):
         row = influences[index]
         record = base[row["record"]]
-        site = np.int64(record["site"])
-        kind, width = np.int64(sites[site]["kind"]), np.int64(sites[site]["width"])
-        value, other = np.int64(record["left"]), np.int64(record["right"])
+        site = whole(record["site"])
+        kind, width = whole(sites[site]["kind"]), whole(sites[site]["width"])
+        value, other = whole(record["left"]), whole(record["right"])
         moved, other_moved = row["left"], row["right"]
         if kind >= _STRINGS:
             if other_moved:

@@ -83,7 +83,7 @@ class Schedule:
 
     def _draw(self, slices: np.ndarray, appeal: np.ndarray, count: int) -> np.ndarray:
         odds = np.square(appeal / (slices + 1)).cumsum(dtype=np.float64)
-        return odds.searchsorted(self._random.random(count) * odds[-1])
+        return np.asarray(odds.searchsorted(self._random.random(count) * odds[-1]))
 
     def runs_per_slice(self, entry: int) -> int:
         return int(SLICE_WORK / self._run_work.values[entry])

@@ -9,11 +9,12 @@ from winze.binary.template import Compare
 from winze.fuzz.arrays import (
     Bytes,
     Compares,
+    Record,
     Sites,
 )
 from winze.fuzz.edits import DRAFT, Parts, propose
 from winze.fuzz.influence import Influences
-from winze.fuzz.kernels import kernel, move, signed, step
+from winze.fuzz.kernels import kernel, move, signed, step, whole
 
 _INTEGERS = int(Compare.INTEGERS)
 _MAX_BYTES = 8  # what more bytes move is a checksum
@@ -21,7 +22,7 @@ _MAX_DISTANCE = _MAX_GROWTH = 32
 
 
 @step
-def _slope(row: np.ndarray, width: int) -> int:
+def _slope(row: Record, width: int) -> int:
     """By how much one more in the nudged byte parts the two sides. They were equal."""
     rise = signed(row["left"] - row["right"], width)
     return int(rise // row["step"] if rise % row["step"] == 0 else 0)
@@ -32,7 +33,7 @@ def _propose_pair(
     edits: Parts, aim: int, data: np.ndarray, count_at: int, count: int, low: int, high: int, change: int
 ) -> None:
     """Set a count, and add to the number whose two lowest bytes are at `low` and `high`."""
-    number = data[low] + change + (256 * np.int64(data[high]) if high != low else 0)
+    number = data[low] + change + (256 * whole(data[high]) if high != low else 0)
     if not 0 <= number < (256 if high == low else 65536):
         return
     text, start, end = edits[DRAFT], min(count_at, low, high), max(count_at, low, high) + 1
@@ -42,7 +43,7 @@ def _propose_pair(
     propose(edits, aim, start, end - start, end - start, 0, 0)
     # The number may be a length, and what is counted then follows. New items repeat the first.
     if change <= _MAX_GROWTH and end < len(data):
-        item = max(change // max(count - np.int64(data[count_at]), 1), 1)
+        item = max(change // max(count - whole(data[count_at]), 1), 1)
         for index in range(change):
             text[end - start + index] = data[min(end + index % item, len(data) - 1)]
         propose(edits, aim, start, end - start - min(change, 0), end - start + max(change, 0), 0, 0)
@@ -60,7 +61,7 @@ def propose_from_ties(
             end += 1
         record = base[aim]
         site = sites[record["site"]]
-        width = np.int64(site["width"])
+        width = whole(site["width"])
         if (
             site["kind"] != _INTEGERS
             or signed(record["left"] - record["right"], width)
@@ -83,7 +84,7 @@ def propose_from_ties(
                     or not 0 < abs(coarse // fine) < 256
                 ):
                     continue
-                old = np.int64(data[at])
+                old = whole(data[at])
                 for count in (1, 2, 3, 4, 0, old + 1, old - 1):
                     if 0 <= count < 256 and count != old:
                         _propose_pair(

@@ -10,7 +10,7 @@ from winze.fuzz.arrays import (
 )
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.coverage import ANY_COUNT, BUCKET_BITS, BUCKETS
-from winze.fuzz.kernels import kernel
+from winze.fuzz.kernels import kernel, whole
 from winze.run.protocol import CUT, FIRST_COUNTER, LIST_EDGES, PHRASE_COUNTERS, PHRASES
 from winze.run.runner import SEARCH, Outcome
 
@@ -22,7 +22,7 @@ _MAX_WORK = 100_000_000
 def _count_kept(runs: Runs, edges: Edges, required: Counts, kept: Numbers) -> None:
     start = 0
     for index in range(len(runs)):
-        end, total = min(np.int64(runs[index]["edges_end"]), len(edges)), 0
+        end, total = min(whole(runs[index]["edges_end"]), len(edges)), 0
         for at in range(start, end):
             if edges[at]["counter"] < len(required):
                 wanted, count = required[edges[at]["counter"]], edges[at]["count"]
@@ -39,22 +39,22 @@ class Trimmer:
         """Try without each half, each quarter, and so on down to one part in `pieces`."""
         give_up_at = self._runner.work + _MAX_WORK
         # A harness's first run takes edges that later ones do not, so the measure is a run like the trials.
-        whole = self._runner.run_one(SEARCH, data, origin.fuel)
-        is_phrase = (whole.counters >= PHRASE_COUNTERS) & (whole.counters < FIRST_COUNTER)
-        self._required[whole.counters[~is_phrase]] = ANY_COUNT  # old phrases come and go with echoes
+        intact = self._runner.run_one(SEARCH, data, origin.fuel)
+        is_phrase = (intact.counters >= PHRASE_COUNTERS) & (intact.counters < FIRST_COUNTER)
+        self._required[intact.counters[~is_phrase]] = ANY_COUNT  # old phrases come and go with echoes
         self._required[new_features // BUCKETS] = BUCKET_BITS[new_features % BUCKETS]
-        self._wanted = max(np.count_nonzero(self._required[whole.counters]), 1)
+        self._wanted = int(np.count_nonzero(self._required[intact.counters])) or 1
         size = 1 << (len(data) // 2).bit_length() >> 1
         while size and size * pieces >= len(data) and self._runner.work < give_up_at:
-            data = self._drop_pieces(data, size, whole, origin)
+            data = self._drop_pieces(data, size, intact, origin)
             size //= 2
-        self._required[whole.counters] = self._required[new_features // BUCKETS] = 0
+        self._required[intact.counters] = self._required[new_features // BUCKETS] = 0
         return data
 
-    def _drop_pieces(self, data: bytes, size: int, whole: Outcome, origin: Origin) -> bytes:
+    def _drop_pieces(self, data: bytes, size: int, intact: Outcome, origin: Origin) -> bytes:
         spans = [(max(end - size, 0), end) for end in range(len(data), 0, -size)]
         trials = [data[:start] + data[end:] for start, end in spans]
-        spare = np.flatnonzero(self._still_good(trials, whole, origin)).tolist()
+        spare = np.flatnonzero(self._still_good(trials, intact, origin)).tolist()
         if len(spare) < 2:
             return trials[spare[0]] if spare else data
         # Pieces that can go one by one may not all go together.
@@ -62,13 +62,13 @@ class Trimmer:
         for start, end in (spans[index] for index in spare):
             trials.append(trials[-1][:start] + trials[-1][end:])
         return trials[
-            2 + max(np.flatnonzero(self._still_good(trials[2:], whole, origin)).tolist(), default=-1)
+            2 + max(np.flatnonzero(self._still_good(trials[2:], intact, origin)).tolist(), default=-1)
         ]
 
-    def _still_good(self, trials: list[bytes], whole: Outcome, origin: Origin) -> np.ndarray:
+    def _still_good(self, trials: list[bytes], intact: Outcome, origin: Origin) -> np.ndarray:
         memory, kept = self._runner.memory, np.zeros(len(trials), np.int64)
         for done, (first, stop) in self._batches.run_inputs(SEARCH, trials, origin, LIST_EDGES | PHRASES):
             runs, counts = memory.runs[first:stop], kept[done + first : done + stop]
             _count_kept(runs, memory.edges, self._required, counts)
-            counts *= (runs["ending"] < CUT) & (runs["work"] <= whole.work * _SPARE_WORK)
+            counts *= (runs["ending"] < CUT) & (runs["work"] <= intact.work * _SPARE_WORK)
         return np.asarray(kept >= self._wanted)

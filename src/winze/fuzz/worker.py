@@ -9,6 +9,7 @@ from types import FrameType
 from winze.errors import MachineError, WinzeError
 from winze.fuzz import events
 from winze.fuzz.events import Find, Finished, Preparing, Running, Stop, Task
+from winze.run.plugins import runner_with_plugins
 from winze.run.runner import Runner
 
 _SECONDS_BETWEEN_LOOKS = 0.02
@@ -27,7 +28,9 @@ def work(task: Task, channel: Connection) -> None:
     error = None
     signal.signal(signal.SIGTERM, terminate)
     try:
-        with Runner(task.target, lambda text: channel.send(Preparing(text))) as runner:
+        with runner_with_plugins(
+            task.target, [seed.data for seed in task.seeds], lambda text: channel.send(Preparing(text))
+        ) as runner:
             _Worker(task, channel, runner).run()
     except (_Terminated, EOFError, ConnectionError):
         pass

@@ -177,7 +177,7 @@ class Runner:
     @property
     def denied_write(self) -> str:
         """The first path that the target was not allowed to write to, if any."""
-        return os.fsdecode(self.memory.batch["denied"])
+        return os.fsdecode(bytes(self.memory.batch["denied"]))
 
 
 def _explain_call(number: int) -> str:

@@ -120,7 +120,8 @@ class Server:
                 raise TargetError(f"{program} went over its {cap} cap while starting.\nRaise it with -m.")
         else:
             raise TargetError(
-                f"{program} did not reach main() within {START_SECONDS} s.\nCheck that it starts when run by itself."
+                f"{program} did not reach main() within {START_SECONDS} s.\n"
+                "Check that it starts when run by itself."
             )
         if message := self._receive(MAX_PATHS_BYTES):
             return message
@@ -129,7 +130,7 @@ class Server:
         ending = f"exited with status {code}" if code >= 0 else f"died of signal {-code}"
         raise TargetError(
             f"{program} {ending} before it reached main(){f', saying {said!r}' if said else ''}.\n"
-            "Check that it starts when run by itself. If it writes files while starting, pass --allow-write PATH."
+            "Check that it starts when run by itself. If it writes files then, pass --allow-write PATH."
         )
 
     def _receive(self, size: int) -> bytes:
@@ -139,7 +140,7 @@ class Server:
             return b""
 
     def run(self, first: int, count: int, asks: int, fuel: int) -> int:
-        """Run the batch from `first`, and return where it stopped: after at least one run, at most at `count`."""
+        """Run the batch from `first`, and return where it stopped: after one run or more, up to `count`."""
         batch = self._batch
         batch["next"], batch["count"], batch["asks"], batch["fuel"] = first, count, asks, fuel
         batch["edges"] = batch["compares"] = batch["texts"] = batch["running"] = 0
@@ -159,7 +160,7 @@ class Server:
         return stop
 
     def _watch(self) -> bool:
-        """Wait for the end of the batch, and kill a run that overruns. False if the server does not answer."""
+        """Wait for the batch to end, and kill a run that overruns. False if the server does not answer."""
         batch, process, limit = self._batch, self._process, self._stage.target.timeout_ms / 1000
         tick = min(_TICK_SECONDS, limit / 4)
         serial, spent, queued = -1, 0.0, 0.0
