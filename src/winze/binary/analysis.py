@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from winze.binary import libfuzzer
 from winze.binary.codemap import CodeMap
 from winze.binary.elf import Elf
 from winze.binary.hazards import unsafe_functions
@@ -27,7 +28,9 @@ def analyse(path: Path) -> CodeMap:
         nothing = np.zeros(0, np.int64)
         return CodeMap(code, np.zeros(0, np.uint8), nothing, {}, {}, nothing, nothing, nothing, nothing, {})
 
-    named = np.array([elf.entry, *elf.stored_addresses, *(each.address for each in elf.functions)], np.int64)
+    named = np.array(
+        [*elf.loader_calls, *elf.stored_addresses, *(each.address for each in elf.functions)], np.int64
+    )
     taken = np.concatenate([code.reference, code.constant, named])
     pointed_at = _rows(code, taken[taken != 0])
     undeclared = ~_within(code, declared)
@@ -38,9 +41,10 @@ def analyse(path: Path) -> CodeMap:
         code, _content(elf, code), starts, _names(elf, code), {}, pointed_at, pads, jumps, targets, sizes
     )
     stubs = _within(code, elf.stub_ranges)
-    return replace(
+    found = replace(
         found, unsafe=unsafe_functions(found, undeclared, _rows(code, named), stubs, elf.has_text_relocations)
     )
+    return replace(found, names=found.names | libfuzzer.stripped_names(found, elf.entry))
 
 
 def _content(elf: Elf, code: Instructions) -> NDArray[np.uint8]:

@@ -134,6 +134,7 @@ class CodeMap:
         while known != (known := int(live.sum())):
             live[direct] = live[deciding[targets]] | live[deciding[onward]]
             live[computed] = self.functions_with(landings[live[deciding[landings]]])[function_of[computed]]
+            live[self.table_jumps[live[deciding[self.table_targets]]]] = True
             # Hand-written functions may leave their result in the flags.
             callees = code.target_row[calls[live[deciding[calls + 1]]]]
             live[returns] = self.functions_with(callees)[function_of[returns]]

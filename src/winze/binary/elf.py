@@ -77,6 +77,12 @@ class Elf:
         ]
 
     @cached_property
+    def loader_calls(self) -> list[int]:
+        """The entry point, and the start-up and exit functions that the dynamic section names."""
+        tags = (lief.ELF.DynamicEntry.TAG.INIT, lief.ELF.DynamicEntry.TAG.FINI)
+        return [self.entry, *(each.value for each in self._binary.dynamic_entries if each.tag in tags)]
+
+    @cached_property
     def slot_names(self) -> dict[int, str]:
         """The symbol that the loader stores at each address."""
         return {

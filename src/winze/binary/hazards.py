@@ -12,6 +12,7 @@ def unsafe_functions(
 ) -> dict[int, str]:
     """`undeclared` rows have no unwind entry or sized symbol; a symbol or a relocation gives the `named`."""
     code = found.instructions
+    undeclared = undeclared[found.function_starts][found.function_of]  # or its padding would count against it
     last_real = code.mask(previous(np.append(~code.flows(Flow.PADDING), False))[found.function_ends])
     falls_into_code = code.mask(np.append(named, code.target_row) - 1)
     open_ended = last_real & code.flows(Flow.NEXT, Flow.SYSTEM_CALL) & ~falls_into_code

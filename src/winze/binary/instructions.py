@@ -56,7 +56,7 @@ class Instructions:
         return np.where(self.address[rows] == wanted, rows, -1)
 
     def flows(self, *kinds: Flow) -> Mask:
-        return reduce(or_, (self.flow == np.uint8(kind) for kind in kinds))
+        return np.asarray(reduce(or_, (self.flow == np.uint8(kind) for kind in kinds)))
 
     def uses(self, use: FlagUse) -> Mask:
         return np.asarray(self.flags & np.uint8(use) != 0)

@@ -7,6 +7,7 @@ the copy through a jump patched over each function's start. docs/rewriting.md ha
 import mmap
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,10 +31,10 @@ class Step(IntEnum):
     """The order of the pieces that one instruction becomes. An edge's stub has those named for it."""
 
     SKIP_STUB = 0
-    STUB_MARK = 1
-    STUB_COUNT = 2
-    STUB_FUEL = 3
-    STUB_LANDING = 4
+    STUB_START = 1
+    STUB_MARK = 2
+    STUB_COUNT = 3
+    STUB_FUEL = 4
     STUB_EXIT = 5
     START = 6
     COUNT_ENTRY = 7
@@ -76,7 +77,7 @@ class Copier:
         """The key of a routine that probes share."""
         return key([len(self.code) + number])
 
-    def loops_back(self, rows: Indexes) -> Mask:
+    def _leads_back(self, rows: Indexes) -> Mask:
         targets, function_of = self.code.target_row[rows], self.map.function_of
         return np.asarray((targets >= 0) & (targets <= rows) & (function_of[targets] == function_of[rows]))
 
@@ -87,7 +88,7 @@ class Copier:
         owners = np.append(branches, landings)
         targets = np.append(code.target_row[branches], landings)
         is_landing = np.arange(len(owners)) >= len(branches)
-        loops = np.append(self.loops_back(branches), np.zeros(len(landings), bool))
+        loops = np.append(self._leads_back(branches), np.zeros(len(landings), bool))
 
         # One stub can sit right before its target and save a jump. Loops have first call on that place.
         wanted = np.flatnonzero((targets >= 0) & self.moved[targets] & (loops | ~code.fallen_into[targets]))
@@ -99,7 +100,7 @@ class Copier:
 
         skipped = targets[inline & code.falls_through[targets - 1]]
         put(key(skipped, Step.SKIP_STUB), probe_code.JUMP, to=key(skipped))
-        put(stubs[is_landing] | Step.STUB_LANDING, probe_code.LANDING)
+        put(stubs[is_landing] | Step.STUB_START, probe_code.LANDING)
         exits = self._place(np.append(code.target[branches], code.address[landings]))
         put(stubs[~inline] | Step.STUB_EXIT, probe_code.JUMP, to=exits[~inline])
         self._landings = landings
@@ -147,13 +148,16 @@ class Copier:
 
         rows, _ = take(code.flows(Flow.BRANCH))
         destinations = self._place(code.target[rows])
-        destinations[self.moved[rows]] = self._taken_stubs | Step.STUB_MARK
+        destinations[self.moved[rows]] = self._taken_stubs | Step.STUB_START
         self._reshape(rows, probe_code.branch, to=destinations)
 
         has_landings = self.map.functions_with(np.append(self._landings, self.map.table_jumps))
-        rows, _ = take(self.map.computed_jumps & has_landings[self.map.function_of])
+        dispatched = self.map.computed_jumps & has_landings[self.map.function_of]
         slots = {name: self.slot(name) for name in ("code_start", "landings", "region")}
-        self._reshape(rows, probe_code.dispatch, code_size=len(self.map.content), **slots)
+        for keeps_flags in (False, True):
+            rows, _ = take(dispatched & (self.map.flags_live == keeps_flags))
+            dispatch = partial(probe_code.dispatch, keeps_flags=keeps_flags)
+            self._reshape(rows, dispatch, code_size=len(self.map.content), **slots)
 
         if system_call_thunk is not None:
             rows, keys = take(code.flows(Flow.SYSTEM_CALL))
@@ -170,7 +174,9 @@ class Copier:
         origins = self._origins(layout).ljust(len(code), b"\0")
         patches = np.stack([self.code.address[self._patched], layout.offset_of(self._patch_keys)], axis=1)
         landings = self.code.address[self._landings] - self.code.address[0]
-        landing_entries = np.stack([landings, layout.offset_of(self._landing_stubs | Step.STUB_MARK)], axis=1)
+        landing_entries = np.stack(
+            [landings, layout.offset_of(self._landing_stubs | Step.STUB_START)], axis=1
+        )
         lists = (np.asarray(group_starts), layout.module_references, patches, landing_entries)
         fields = probe_fields | {
             "slots": self._slots_at,

@@ -52,8 +52,7 @@ class Facts:
     site_of_counter: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # Addresses of the harness and sanitizer functions that it defines.
     entry_points: dict[str, int] = field(default_factory=dict)
-    # Name and reason for each function that could not be moved.
-    left: list[tuple[str, str]] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)  # the functions that could not be moved
     matched: frozenset[str] = frozenset()  # patterns of the user's choice
     opens_libraries: bool = False
 

@@ -11,6 +11,7 @@ from winze.probes.assembler import in_module, in_region
 from winze.probes.choice import Choice
 from winze.probes.copier import Copier, Step, key
 from winze.probes.counters import place_counters
+from winze.probes.loops import closes_loop_indirectly, flow_order
 from winze.probes.patches import system_call_windows
 from winze.probes.plan import KIND_SHIFT, Facts, Probes
 from winze.probes.selection import coverage_callbacks, is_system_library, movable, own_functions
@@ -45,8 +46,8 @@ def rewrite(path: Path, key: str, choice: Choice) -> tuple[Facts, dict[Probes, b
             for name in _ENTRY_POINTS.intersection(found.names.get(address, ()))
         },
         left=[
-            ((found.function_names(function) or [f"{addresses[function]:#x}"])[0], reason)
-            for function, reason in found.unsafe.items()
+            (found.function_names(function) or [f"{addresses[function]:#x}"])[0]
+            for function in sorted(found.unsafe)
             if wanted[function]
         ],
         matched=frozenset(matched),
@@ -74,8 +75,10 @@ class _Rewriter:
         self._put(
             self._compare, probe_code.COMPARE_THUNK, function=slot("compare"), first_site=slot("first_site")
         )
-        self._fill_stubs(*self._copier.add_stubs(self.counters.landings))
+        stubs = self._copier.add_stubs(self.counters.landings)
+        self._fill_stubs(*stubs)
         self._add_counters()
+        self._burn_fuel_in_loops(*stubs)
         self._copier.add_instructions(
             dropped=coverage_callbacks(found),
             windows=system_call_windows(found, self.moved),
@@ -107,19 +110,35 @@ class _Rewriter:
     def _mark(self, keys: Indexes, rows: Indexes) -> None:
         self._put(keys, probe_code.MARK, mark=in_region(_MARKS + self.counters.group_of[rows]))
 
-    def _burn_fuel(self, keys: Indexes) -> None:
-        self._put(keys, probe_code.BURN_FUEL, fuel=_FUEL, cut=self._cut)
+    def _burn_fuel_in_loops(self, taken_stubs: Indexes, landing_stubs: Indexes) -> None:
+        """Where the flags are in use, a loop is left to the time-out."""
+        code, landings, branches = self.code, self.counters.landings, self.counters.branches
+        order = flow_order(self.map, self.moved)
 
-    def _burns_fuel(self, rows: Indexes) -> Mask:
-        return np.asarray(self._copier.loops_back(rows) & ~self.map.flags_live[self.code.target_row[rows]])
+        def burns(sources: Indexes, targets: Indexes) -> Mask:
+            backwards = (targets >= 0) & self.moved[targets] & (order[targets] <= order[sources])
+            return np.asarray(backwards & ~self.map.flags_live[targets])
+
+        jumps = np.flatnonzero(self.moved & code.flows(Flow.JUMP))
+        starts = np.setdiff1d(self.map.block_starts, self.map.function_starts, assume_unique=True)
+        steps = starts[code.falls_through[starts - 1]] - 1
+        indirect = closes_loop_indirectly(self.map, order, landings) & ~self.map.flags_live[landings]
+        keys = [
+            taken_stubs[burns(branches, code.target_row[branches])] | Step.STUB_FUEL,
+            landing_stubs[indirect] | Step.STUB_FUEL,
+            key(jumps[burns(jumps, code.target_row[jumps])], Step.PRELUDE),
+            key(steps[burns(steps, steps + 1)], Step.COUNT_ONWARD),
+        ]
+        self._put(np.concatenate(keys), probe_code.BURN_FUEL, fuel=_FUEL, cut=self._cut)
 
     def _fill_stubs(self, taken: Indexes, landings: Indexes) -> None:
         counters = self.counters
         targets = self.code.target_row[counters.branches]
         flags_live = (targets >= 0) & self.map.flags_live[targets]
         self._count(taken | Step.STUB_COUNT, counters.branch_counters, flags_live)
-        self._count(landings | Step.STUB_COUNT, counters.landing_counters, np.zeros(len(landings), bool))
-        self._burn_fuel(np.append(taken[self._burns_fuel(counters.branches)], landings) | Step.STUB_FUEL)
+        self._count(
+            landings | Step.STUB_COUNT, counters.landing_counters, self.map.flags_live[counters.landings]
+        )
         self._mark(landings | Step.STUB_MARK, counters.landings)
 
     def _add_counters(self) -> None:
@@ -131,5 +150,3 @@ class _Rewriter:
         self._count(key(entries, Step.COUNT_ENTRY), counters.entry_counters, self.map.flags_live[entries])
         live_after = np.append(self.map.flags_live, False)[branches + 1]
         self._count(key(branches, Step.COUNT_ONWARD), counters.branch_counters + 1, live_after)
-        jumps = np.flatnonzero(self.moved & code.flows(Flow.JUMP))
-        self._burn_fuel(key(jumps[self._burns_fuel(jumps)], Step.PRELUDE))

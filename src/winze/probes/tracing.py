@@ -1,10 +1,13 @@
 """The copy that `winze trace` runs: it records visits, and changes nothing else that a program can see."""
 
+from itertools import product
+
 import numpy as np
 
 from winze.binary.codemap import CodeMap
 from winze.binary.instructions import Flow, Indexes, Mask
 from winze.binary.x86_64 import probe_code
+from winze.binary.x86_64.registers import SCRATCH, spare_registers
 from winze.probes.assembler import in_region
 from winze.probes.copier import Copier, Step, key, keys_after, whole_pages
 from winze.probes.patches import calls_with_room
@@ -37,12 +40,16 @@ def traced_image(found: CodeMap, watched: Mask, visits: Visits) -> bytes:
     first_records = in_region(len(visits) * VISITS.itemsize + numbers * FIRST_VISIT.itemsize)
     thunk = copier.thunk(0)
     detours = keys_after(len(code), numbers)
-    keeps_flags = ~indirect & (visits.target >= 0) & found.flags_live[visits.target]
+    keeps_flags = (visits.target >= 0) & found.flags_live[visits.target]
     clock = in_region(clock_at)
+    spares = np.append(spare_registers(found, copier.moved), -1)[visits.target]
     copier.assembler.put_chosen(
         keys,
-        [probe_code.visit(ticks, keeps) for ticks in (False, True) for keeps in (False, True)],
-        2 * visits.ticks + keeps_flags,
+        [
+            probe_code.visit(ticks, keeps, spare)
+            for spare, ticks, keeps in product((None, *SCRATCH), (False, True), (False, True))
+        ],
+        4 * (spares + 1) + 2 * visits.ticks + keeps_flags,
         tick=clock,
         clock=clock,
         count=records,

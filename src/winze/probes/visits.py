@@ -1,7 +1,7 @@
 """Where the trace probes go: on every way into a block, so that one visit runs exactly one probe.
 
 A probe counts, and stamps its record with a shared clock. Between two ticks of that clock control only
-moves to higher addresses, so stamp and address together order all visits, and most probes need no tick.
+moves on in the flow order, so stamp and order together rank all visits, and most probes need no tick.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import numpy as np
 from winze.binary.codemap import CodeMap
 from winze.binary.instructions import Flow, Indexes, Mask, following, previous
 from winze.probes.counters import entries_and_landings
+from winze.probes.loops import closes_loop_indirectly, flow_order
 from winze.probes.selection import coverage_callbacks
 
 # What every visit writes. A count starts at -1, so that the first visit makes it zero.
@@ -30,9 +31,10 @@ class Way(IntEnum):
 
 @dataclass(frozen=True)
 class Visits:
-    """The first row of each block, and then one entry for each probe."""
+    """Two columns for the blocks, and then one entry for each probe."""
 
-    blocks: Indexes
+    blocks: Indexes  # first rows
+    order: Indexes
     way: Indexes
     source: Indexes  # the row that control leaves, or -1
     target: Indexes  # -1 if it is no instruction of this module
@@ -74,5 +76,7 @@ def place_visits(code_map: CodeMap, watched: Mask) -> Visits:
     way, source, target = np.concatenate([[np.full(len(to), way), by, to] for way, by, to in ways], axis=1)
     block_of = np.cumsum(is_block) - 1
     leaves = np.bincount(block_of[calls | code.flows(Flow.SYSTEM_CALL)], minlength=block_of[-1] + 1) > 0
-    ticks = (source < 0) | (target <= source) | leaves[block_of[source]]
-    return Visits(np.flatnonzero(is_block & moved), way, source, target, ticks)
+    order, blocks = flow_order(code_map, moved), np.flatnonzero(is_block & moved)
+    ticks = (source < 0) | (order[target] <= order[source]) | leaves[block_of[source]]
+    ticks[way == Way.INDIRECT] = closes_loop_indirectly(code_map, order, landings)
+    return Visits(blocks, order[blocks], way, source, target, ticks)

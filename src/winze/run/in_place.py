@@ -69,7 +69,7 @@ def run_in_place(program: Path, command: Sequence[str], watcher: Watcher) -> End
                 "Check that it runs by itself. The loader keeps the runtime out of a program that is setuid "
                 "or has capabilities: use a plain copy of it."
             )
-        with _answering(listener, program, watcher):
+        with _answering(process, listener, program, watcher):
             cleanup.enter_context(_passing_signals_to(process))
             started = time.monotonic()
         _wait(process, listener, program, watcher, started)
@@ -88,14 +88,17 @@ def _wait(
             process.send_signal(caught.si_signo)
         watcher.tick()
         if select.select([listener], [], [], 0)[0]:
-            with _answering(listener, program, watcher):
+            with _answering(process, listener, program, watcher):
                 pass
 
 
 @contextmanager
-def _answering(listener: socket.socket, program: Path, watcher: Watcher) -> Iterator[None]:
+def _answering(
+    process: subprocess.Popen[bytes], listener: socket.socket, program: Path, watcher: Watcher
+) -> Iterator[None]:
     """Send the runtime its plans. The program goes on when the block ends."""
-    with listener.accept()[0] as control:
+    with listener.accept()[0] as control, ExitStack() as on_failure:
+        on_failure.callback(process.kill)  # before the socket closes, which would let it run
         credentials = control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         pid, user, _ = _CREDENTIALS.unpack(credentials)
         with suppress(ConnectionError):  # it was killed meanwhile
@@ -104,6 +107,7 @@ def _answering(listener: socket.socket, program: Path, watcher: Watcher) -> Iter
                 for placement in watcher.placements([path.parent.resolve() / path.name for path in paths]):
                     control.send(placement)
         yield
+        on_failure.pop_all()
         with suppress(ConnectionError):
             control.send(bytes([watcher.awaits_libraries]))
 

@@ -20,6 +20,7 @@ from winze.run.machine import usable_cores
 from winze.run.protocol import CONSTANTS, FIRST_COUNTER, pack
 
 _HARNESS, _INITIALIZE = "LLVMFuzzerTestOneInput", "LLVMFuzzerInitialize"
+_MAX_NAMED = 4
 MAX_PATHS_BYTES = CONSTANTS["MAX_MODULES"] * CONSTANTS["PATH_BYTES"]
 
 
@@ -78,6 +79,18 @@ class Modules:
                 )
         if self._choice.patterns and not self.edges:
             raise UsageError("--only and --ignore leave no code to put probes in.\nChoose more.")
+
+    def describe_unprobed(self) -> list[str]:
+        """A line for each module with functions that could not be rewritten."""
+        lines = []
+        for path, each in zip(self.paths, self.plans, strict=True):
+            if left := each.facts.left:
+                more = f" and {len(left) - _MAX_NAMED:,} more" if len(left) > _MAX_NAMED else ""
+                lines.append(
+                    f"{path.name}: no probes in {', '.join(left[:_MAX_NAMED])}{more}, which cannot be "
+                    "rewritten safely. The report of `winze trace` gives the reasons."
+                )
+        return lines
 
     @cached_property
     def sites(self) -> np.ndarray:

@@ -78,7 +78,7 @@ COMPARE_THUNK = Template(
     "59 488b442420 c2a000",  # pop rcx; mov rax, [rsp+32]; ret 160
 )
 
-_LEAVE_DISPATCH = f"{_RESTORE_FLAGS} 59 58 {_LEAVE}"  # pop rcx; pop rax
+_LEAVE_DISPATCH = f"59 {_LEAVE}"  # pop rcx
 LANDING = Template(_LEAVE_DISPATCH)
 
 _LOADS = {1: Code.MOVZX_R32_RM8, 2: Code.MOVZX_R32_RM16, 4: Code.MOV_R32_RM32, 8: Code.MOV_R64_RM64}
@@ -96,15 +96,23 @@ _KINDS = {
 }
 
 
-def visit(ticks: bool, keeps_flags: bool) -> Template:
+def visit(ticks: bool, keeps_flags: bool, spare: Register_ | None) -> Template:
     """Count a visit and stamp it with the clock. The visit that makes the count zero is the first."""
     tick = "48ff05 {tick}" if ticks else ""  # inc qword [clock]
     stamp = "ff35 {clock} 8f05 {stamp}"  # push [clock]; pop [stamp]
     count = "48ff05 {count}"
     if not keeps_flags:
-        return Template(tick, _ENTER, stamp, _LEAVE, count, "0f84 {detour}")  # jz detour
+        stamp = f"{_ENTER} {stamp} {_LEAVE}" if spare is None else _stamp_through(spare)
+        return Template(tick, stamp, count, "0f84 {detour}")  # jz detour
     first = f"750e {_NOTE_FIRST_VISIT}"  # jnz over it
     return Template(_ENTER, "50", _SAVE_FLAGS, tick, stamp, count, first, _RESTORE_FLAGS, "58", _LEAVE)
+
+
+def _stamp_through(spare: Register_) -> str:
+    """mov spare, [clock]; mov [stamp], spare"""
+    high, low = divmod(RegisterExt.number(spare), 8)
+    prefix, operands = f"{0x48 | high << 2:02x}", f"{low << 3 | 5:02x}"
+    return f"{prefix}8b{operands} {{clock}} {prefix}89{operands} {{stamp}}"
 
 
 def branch(code: bytes) -> Template:
@@ -122,17 +130,20 @@ def pc_relative(code: bytes) -> Template:
     return Template(code[:offset].hex(), f"{{operand+{len(after)}}}", after.hex())
 
 
-def dispatch(code: bytes) -> Template:
+def dispatch(code: bytes, keeps_flags: bool) -> Template:
     """An indirect jump that goes to the copy of its target if there is one, and else where it meant to."""
-    load = _load(decode_one(code), 0, 8, Register.RCX, stack_shift=144)
+    load = _load(decode_one(code), 0, 8, Register.RCX, stack_shift=136)
     if load is None:
         return Template(code.hex())
+    save, restore = (f"50 {_SAVE_FLAGS}", f"{_RESTORE_FLAGS} 58") if keeps_flags else ("", "")
+    arrive = f"48030d {{region}} {restore} ffe1"  # add rcx, [region]; jmp rcx
+    # shl rcx, 2; add rcx, [landings]; mov ecx, [rcx]; jrcxz away
+    look_up = f"48c1e102 48030d {{landings}} 8b09 e3{len(Template(arrive).code):02x} {arrive}"
     return Template(
-        f"{_ENTER} 50 51 {load} {_SAVE_FLAGS}",  # push rax; push rcx; mov rcx, target
-        "482b0d {code_start} 4881f9 [code_size] 7318",  # sub rcx, [code_start]; cmp rcx, size; jae away
-        "48c1e102 48030d {landings} 8b09 e309",  # shl rcx, 2; add rcx, [landings]; mov ecx, [rcx]; jrcxz
-        "48030d {region} ffe1",  # add rcx, [region]; jmp rcx
-        _LEAVE_DISPATCH,  # away:
+        f"{_ENTER} 51 {load} {save}",  # push rcx; mov rcx, target
+        "482b0d {code_start} 4881f9 [code_size]",  # sub rcx, [code_start]; cmp rcx, size
+        f"73{len(Template(look_up).code):02x} {look_up}",  # jae away
+        f"{restore} {_LEAVE_DISPATCH}",  # away:
         code.hex(),
     )
 
