@@ -8,7 +8,7 @@ from types import FrameType
 
 from winze.errors import MachineError, WinzeError
 from winze.fuzz import events
-from winze.fuzz.events import Find, Finished, Preparing, Running, Stop, Task
+from winze.fuzz.events import Find, Finished, Notice, Preparing, Running, Stop, Task
 from winze.run.plugins import runner_with_plugins
 from winze.run.runner import Runner
 
@@ -28,9 +28,10 @@ def work(task: Task, channel: Connection) -> None:
     error = None
     signal.signal(signal.SIGTERM, terminate)
     try:
-        with runner_with_plugins(
-            task.target, [seed.data for seed in task.seeds], lambda text: channel.send(Preparing(text))
-        ) as runner:
+        seeds = [seed.data for seed in task.seeds]
+        with runner_with_plugins(task.target, seeds, lambda text: channel.send(Preparing(text))) as runner:
+            for text in runner.modules.describe_unprobed() if task.number == 0 else ():
+                channel.send(Notice(text))
             _Worker(task, channel, runner).run()
     except (_Terminated, EOFError, ConnectionError):
         pass
