@@ -61,6 +61,9 @@ int tiny_zero(int), tiny_same(int), falls_on(int), doubles(int);
 long long_sum(const long *, long), own_address(void), reads_constant(void), own_system_call(const char *, long);
 
 int main(void) {
+#ifdef READS_INPUT
+    if (getchar() == 'q') return 1;
+#endif
     own_system_call("direct\n", 7);
     printf("%d %d %d %d\n", three_ways(1, 2), three_ways(2, 2), three_ways(3, 2), three_ways(-2147483647, 5));
     printf("%ld %ld\n", long_sum((long[]){-1, -1, 5}, 3), long_sum(NULL, 0));

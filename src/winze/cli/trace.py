@@ -1,6 +1,7 @@
 """`winze trace`: which blocks one run reaches, in what order, and where it stalls."""
 
 import argparse
+import gc
 import shlex
 from pathlib import Path
 
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
     from winze.trace.recorder import record
     from winze.trace.watchlist import Watchlist
 
+    gc.disable()  # a large trace is a million objects, none of them garbage
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise UsageError("Name the program to trace: winze trace -o DIR -- PROGRAM [ARG]...")
@@ -53,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
     choice = Choice(tuple(args.only), tuple(args.ignore))
     watchlist = Watchlist(args.functions, rows, args.libraries, choice, PROGRESS.say)
     trace = record(program, command, watchlist)
+    if args.filter and not watchlist.is_filtered:
+        PROGRESS.say(f"{args.filter} names no function, so all were watched.")
     drawn = args.svg or watchlist.is_filtered
     graphs = folder.write(trace, svg=drawn)
 

@@ -14,6 +14,7 @@ from winze.report import trace_graph, trace_text
 from winze.trace.result import Function, Trace
 
 _MAX_STEM = 120
+_JSON_START, _MAX_NAMES_BYTES = '{"graphs": ', 32 << 20
 _GRAPH = re.compile(r"[^/]*_cfg\.(dot|svg)")
 
 
@@ -32,9 +33,9 @@ class TraceFolder:
             raise UsageError(
                 f"Cannot write to the folder {self.path}: {error.strerror}.\nGive -o another."
             ) from error
-        replaced = {path.resolve() for path in (self.report, self.json, *self._earlier_graphs())}
-        for path in inputs:
-            if os.path.exists(path) and path.resolve() in replaced:
+        replaced = {path.name for path in (self.report, self.json, *self._earlier_graphs())}
+        for path in (each.resolve() for each in inputs if os.path.exists(each)):
+            if path.name in replaced and path.parent == self.path.resolve():
                 raise UsageError(f"The trace would replace {path}, which it reads.\nGive -o another folder.")
 
     def write(self, trace: Trace, *, svg: bool) -> list[Path]:
@@ -70,10 +71,11 @@ class TraceFolder:
         self._draft.replace(path)
 
     def _earlier_graphs(self) -> Iterator[Path]:
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            for name in json.loads(self.json.read_bytes())["graphs"]:
-                if _GRAPH.fullmatch(name):
-                    yield self.path / name
+        """They are the first value in trace.json, whose rest can take seconds to parse."""
+        with contextlib.suppress(OSError, ValueError, TypeError), self.json.open() as file:
+            if file.read(len(_JSON_START)) == _JSON_START:
+                names, _ = json.JSONDecoder().raw_decode(file.read(_MAX_NAMES_BYTES))
+                yield from (self.path / name for name in names if _GRAPH.fullmatch(name))
 
 
 def _file_stems(functions: list[Function]) -> list[str]:

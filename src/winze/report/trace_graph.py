@@ -1,5 +1,9 @@
 """A traced function's control-flow graph, in Graphviz's language and as SVG."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from winze.report.terminal import printable
 from winze.trace.result import Block, Edge, Function
 
@@ -39,8 +43,20 @@ def dot(function: Function) -> str:
 def svg(dot_text: str) -> bytes:
     import pygraphviz
 
-    drawing: bytes = pygraphviz.AGraph(string=dot_text).draw(format="svg", prog="dot")
+    with _no_standard_error():
+        drawing: bytes = pygraphviz.AGraph(string=dot_text).draw(format="svg", prog="dot")
     return drawing
+
+
+@contextmanager
+def _no_standard_error() -> Iterator[None]:
+    """Graphviz's wheel has its own Fontconfig, which complains of settings that the system's one knows."""
+    with open(os.dup(2), "wb") as kept, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
 
 
 def _node(block: Block, listing: list[str], is_last: bool) -> str:
@@ -63,6 +79,6 @@ def _edge(edge: Edge, source_ran: bool) -> str:
 
 def _label(lines: list[str]) -> str:
     """Left-aligned lines. Graphviz reads backslashes and HTML entities even in a quoted label."""
-    shown = (printable(line if len(line) <= _MAX_COLUMNS else line[:_MAX_COLUMNS] + "...") for line in lines)
-    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown)
-    return '"' + "".join(f"{line}\\l" for line in escaped) + '"'
+    shown = [printable(line if len(line) <= _MAX_COLUMNS else line[:_MAX_COLUMNS] + "...") for line in lines]
+    escaped = "\n".join(shown).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return '"' + escaped.replace("\n", "\\l") + '\\l"'

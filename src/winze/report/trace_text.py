@@ -79,15 +79,16 @@ def as_json(trace: Trace, graphs: Sequence[str]) -> str:
     blocks = trace.blocks
     return json.dumps(
         {
+            "graphs": graphs,
             "command": trace.command,
             "status": trace.status,
             "seconds": trace.seconds,
             "last_new_block_seconds": max((b.first_seconds or 0 for b in blocks if b.count), default=None),
-            "graphs": graphs,
             "unwatched": [each._asdict() for each in trace.unwatched],
             "blocks": [_block_json(block) for block in blocks],
             "edges": edges,
-        }
+        },
+        check_circular=False,
     )
 
 

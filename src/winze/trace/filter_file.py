@@ -21,7 +21,7 @@ def read_rows(path: Path) -> list[list[str]]:
     except OSError as error:
         raise UsageError(f"Cannot read the function filter {path}: {error.strerror}.") from error
     text = content.decode(json.detect_encoding(content), errors="replace")
-    lines = [line for line in text.splitlines() if not line.lstrip().startswith(("#", "sep="))]
+    lines = [line for line in text.splitlines() if not line.lstrip().startswith(("#", "sep=", "```"))]
     try:
         if "\0" in text:
             raise csv.Error("it holds binary data")

@@ -7,6 +7,7 @@ from pathlib import Path
 from winze.binary.functions import Functions
 from winze.binary.instructions import Flow, Indexes
 from winze.binary.source import Line
+from winze.binary.x86_64.decode import disassembly
 
 _MAX_SOURCE_BYTES = 64 << 20
 _SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/", "/rustc/")
@@ -17,7 +18,7 @@ def listing(functions: Functions, block_starts: Indexes, address: int) -> list[s
     first = int(code.address.searchsorted(address))
     later = block_starts[block_starts.searchsorted(first, "right") :][:1].tolist()
     end = min([int(found.function_ends[found.function_of[first]]), *later])
-    while end > first + 1 and code.flow[end - 1] == Flow.PADDING:
+    while end > first + 1 and int(code.flow[end - 1]) == Flow.PADDING:
         end -= 1
 
     lines = _lines(functions, code.address[first:end]) if functions.source.has_lines else []
@@ -55,14 +56,12 @@ def _source(file: str) -> list[bytes]:
 
 
 def _instructions(functions: Functions, first: int, end: int) -> list[str]:
-    from winze.binary.x86_64.decode import disassembly
-
     code = functions.map.instructions
     start, stop = int(code.address[first]), int(code.end[end - 1])
     texts = disassembly(
         functions.map.content[start - code.address[0] : stop - code.address[0]].tobytes(), start
     )
-    if code.flow[end - 1] in (Flow.CALL, Flow.INDIRECT_CALL, Flow.JUMP):
+    if int(code.flow[end - 1]) in (Flow.CALL, Flow.INDIRECT_CALL, Flow.JUMP):
         callee = int(code.target[end - 1] or code.reference[end - 1])
         if callee in functions.map.names or callee in functions.source.symbols:
             texts[-1] += f"  ; {functions.name_at(callee)}"

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from winze.binary.functions import Functions
 from winze.binary.instructions import Flow, Indexes, Mask
 from winze.binary.names import demangled
+from winze.binary.source import Line
 from winze.probes.visits import Visits, Way
 from winze.run.in_place import Ending
 from winze.trace.listing import listing
@@ -49,9 +50,9 @@ def read_trace(command: list[str], ending: Ending, timeline: Timeline, modules: 
 
     joined = np.concatenate(columns, axis=1)
     ran = np.flatnonzero(joined[0] > 0)
-    counts, ranks, nanoseconds, stamps, addresses = joined[:, ran]
+    counts, ranks, nanoseconds, stamps, order = joined[:, ran]
     first_seconds = (nanoseconds / 1e9 - ending.started).clip(0, ending.seconds)
-    by_last = np.lexsort((addresses, stamps))
+    by_last = np.lexsort((order, stamps))
     # A last visit is known to lie before the next sample of the clock, and before every later visit.
     sampled = timeline.times[np.searchsorted(timeline.readings, stamps)] - ending.started
     last_seconds = np.where(counts == 1, first_seconds, sampled.clip(max=ending.seconds))
@@ -77,7 +78,7 @@ class _Reader:
         self._records, self._firsts = module.records.copy(), module.firsts.copy()
         self._counts = (self._records["count"] + 1).clip(min=0)
         self._owner_of = np.array(self._functions.owners)[self._map.function_of]
-        rows, source = self._visits.blocks, self._functions.source
+        rows = self._visits.blocks
         self._addresses = self._map.instructions.address[rows]
         self._owners: list[int] = self._owner_of[rows].tolist()
         self._names = {owner: self._functions.name(owner) for owner in set(self._owners)}
@@ -86,13 +87,27 @@ class _Reader:
                 self._name,
                 self._names[owner],
                 address,
-                [Place(demangled(line.symbol), line.file, line.number) for line in source.lines(address)],
+                [Place(demangled(line.symbol), line.file, line.number) for line in lines],
             )
-            for owner, address in zip(self._owners, self._addresses.tolist(), strict=True)
+            for owner, address, lines in zip(
+                self._owners, self._addresses.tolist(), self._lines(), strict=True
+            )
+        ]
+
+    def _lines(self) -> list[list[Line]]:
+        """For each block, those of its first instruction that has any. What a compiler makes up has none."""
+        rows, source = self._visits.blocks, self._functions.source
+        if not source.has_lines:
+            return [[]] * len(rows)
+        ends = np.minimum(np.append(rows[1:], _NEVER), self._map.function_ends[self._map.function_of[rows]])
+        addresses = self._map.instructions.address.tolist()
+        return [
+            next(filter(None, map(source.lines, addresses[first:end])), [])
+            for first, end in zip(rows.tolist(), ends.tolist(), strict=True)
         ]
 
     def visit_columns(self) -> Indexes:
-        """For each block: its count, the rank and time of its first visit, its last stamp, its address."""
+        """For each block: its count, the rank and time of its first visit, its last stamp, its order."""
         visits, code = self._visits, self._map.instructions
         entries = visits.way == Way.ENTRY
         arrives = (visits.target >= 0) & code.mask(visits.blocks)[visits.target] & (self._counts > 0)
@@ -107,7 +122,7 @@ class _Reader:
         np.minimum.at(columns[1], blocks, np.where(firsts["rank"] > 0, firsts["rank"], _NEVER))
         np.minimum.at(columns[2], blocks, np.where(nanoseconds > 0, nanoseconds, _NEVER))
         np.maximum.at(columns[3], blocks, self._records["stamp"][probes])
-        return np.vstack([columns, self._addresses])
+        return np.vstack([columns, visits.order])
 
     def functions(self) -> list[Function]:
         blocks, edges = defaultdict(list), self._edges()
