@@ -11,7 +11,19 @@ from bench import machine
 from bench.cache import CACHE, progress
 from bench.errors import BenchError
 from bench.fuzzers import FUZZERS, WINZE
-from bench.sections import jpeg, magic, memory, scaling, speed, startup
+from bench.sections import (
+    counts,
+    identical,
+    jpeg,
+    magic,
+    memory,
+    overhead,
+    planning,
+    relinkless,
+    scaling,
+    speed,
+    startup,
+)
 from bench.settings import Settings
 
 SECTIONS = {
@@ -21,8 +33,13 @@ SECTIONS = {
     "scaling": scaling.measure,
     "startup": startup.measure,
     "memory": memory.measure,
+    "identical": identical.measure,
+    "counts": counts.measure,
+    "overhead": overhead.measure,
+    "planning": planning.measure,
+    "relinkless": relinkless.measure,
 }
-WINZE_ONLY = {"scaling", "startup", "memory"}
+WINZE_ONLY = {"scaling", "startup", "memory", "identical", "counts", "overhead", "planning"}
 
 
 def positive(text: str) -> int:
@@ -44,7 +61,7 @@ def parse_arguments() -> tuple[list[str], Settings]:
     parser.add_argument("--fuzzers", default=",".join(fuzzers), help="which to run (default: %(default)s)")
     for flag, default, meaning in [
         ("--seeds", 5, "how many random seeds `jpeg` and `magic` try"),
-        ("--seconds", 60, "length of a campaign in `speed` and `scaling`"),
+        ("--seconds", 60, "length of a campaign in `speed`, `scaling` and `relinkless`"),
         ("--jpeg-seconds", 120, "limit of a search in `jpeg`"),
         ("--memory-seconds", 600, "length of the campaign in `memory`"),
     ]:

@@ -1,0 +1,5 @@
+foreach(i RANGE 50)
+math(EXPR j "${i} * ${i}")
+string(MD5 h "${h}${j}")
+endforeach()
+message(${h})

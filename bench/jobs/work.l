@@ -1,0 +1,3 @@
+%%
+[a-z]+ return 1;
+[0-9]+ return 2;

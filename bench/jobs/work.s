@@ -1,0 +1,4 @@
+.text
+f: add 8(%rbx), %rax
+jnz f
+ret

@@ -1,0 +1,2 @@
+proc f n {expr {$n < 2 ? $n : [f [incr n -1]] + [f [incr n -1]]}}
+puts "[f 15] [catch {error x}]"
