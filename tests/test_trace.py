@@ -197,3 +197,8 @@ def test_both_orders_are_those_of_the_run(build, flags):
             (b for b in ours if b["count"]), key=lambda block: block[rank], reverse=rank == "last"
         )
         assert list(dict.fromkeys(block["line"] for block in ranked)) == list(dict.fromkeys(taken))
+
+
+def test_a_glob_for_libraries_leaves_libc_alone():
+    trace("--lib", "*", "--", "/usr/bin/false", status=1)
+    assert {block["module"] for block in blocks()} == {"false"}

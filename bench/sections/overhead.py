@@ -51,12 +51,15 @@ def seconds(workload: Workload) -> dict[str, float]:
             "counters": lambda: probing.with_probes(workload, "counters"),
             "trace": lambda: probing.with_probes(workload, "trace"),
         }
+        whole = [probing.timed(command) for _ in range(REPEATS)]
         # Taking turns spreads a noisy moment over all kinds.
         results = [{kind: run() for kind, run in runs.items()} for _ in range(REPEATS)]
         if any(result != each["native"] for each in results for result in each.values()):
             raise BenchError(f"{workload.name} behaves differently with probes")
+        if whole[-1].status != results[0]["native"].status:
+            raise BenchError(f"tracing {workload.name}: {whole[-1].errors.decode(errors='replace')}")
         profiled = [*callgrind.COMMAND, f"--callgrind-out-file={scratch}/profile", *workload.words]
         return {kind: min(each[kind].seconds for each in results) for kind in runs} | {
-            "command": probing.timed(command).seconds,
+            "command": min(each.seconds for each in whole),
             "callgrind": probing.timed(profiled).seconds,
         }

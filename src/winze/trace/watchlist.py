@@ -65,9 +65,8 @@ class Watchlist:
     def _is_asked_for(self, path: Path) -> bool:
         """A glob leaves libc and the like alone."""
         patterns = [each for each in self._libraries if path.is_file() and names_module(each, path)]
-        patterns = [each for each in patterns if "*" not in each or not is_system_library(path)]
         self._matched.update(patterns)
-        return bool(patterns)
+        return any("*" not in each or not is_system_library(path) for each in patterns)
 
     def _may_load_more(self) -> bool:
         if all(each in self._matched and "*" not in each for each in self._libraries):
