@@ -1,5 +1,6 @@
 """Results that depend only on a file's content, kept between runs in the user's cache folder."""
 
+import contextlib
 import fcntl
 import functools
 import hashlib
@@ -59,7 +60,8 @@ def _fill_once(folder: Path, fill: Callable[[Path], None]) -> None:
         if not folder.exists():
             fill(draft)
             draft.rename(folder)
-            _evict(folder.parent)
+            with contextlib.suppress(FileNotFoundError):  # another process is making room too
+                _evict(folder.parent)
     finally:
         os.close(lock)
 
