@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from winze.fuzz.bargains import find_bargains
+from winze.fuzz.budget import Activity
 from winze.run.protocol import CUT, FLAG_NEW, LIST_EDGES, MAX_BATCH, WORK_PER_FUEL
 from winze.run.runner import Runner, Stretch
 from winze.run.server import Role
@@ -20,7 +21,7 @@ _SLOW_CANDIDATES = 64
 
 class Origin(NamedTuple):
     entry: int
-    operation: str
+    activity: Activity
     fuel: int
 
 

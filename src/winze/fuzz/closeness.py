@@ -2,26 +2,26 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from winze.binary.template import Compare
-from winze.fuzz.arrays import Bytes, Compares, Numbers, Runs, Sites, SmallNumbers
+from winze.fuzz.arrays import Compares, Counts, Numbers, Runs, Sites, SmallNumbers
 from winze.fuzz.batches import Batches, Origin
-from winze.fuzz.kernels import kernel, signed, step, whole
+from winze.fuzz.kernels import kernel, signed, whole
 from winze.run.protocol import CUT
 from winze.run.target import MAX_INPUT_BYTES
 
 _INTEGERS = int(Compare.INTEGERS)
-_UNSEEN = 255
-_EXACT_GAPS = 64  # larger ones count only by their size class
-_MAX_GAP = 1 << 32  # beyond it lie addresses
+_UNSEEN = 2**32 - 1  # larger gaps lie between addresses, or are the solver's business
 _MAX_KEPT_BYTES = 16384
 
 
-@step
-def _distance(gap: int) -> int:
-    return gap if gap < _EXACT_GAPS else _EXACT_GAPS + int(4 * np.log2(gap / _EXACT_GAPS))
+class Closest(NamedTuple):
+    data: bytes
+    origin: Origin
+    is_new: bool
 
 
 @kernel
@@ -30,7 +30,7 @@ def _find_closer(
     records: Compares,
     sites: Sites,
     open_ways: SmallNumbers,
-    best: Bytes,
+    best: Counts,
     winners: SmallNumbers,
     moved: Numbers,
 ) -> int:
@@ -48,13 +48,13 @@ def _find_closer(
             ):
                 continue
             gap = abs(signed(records[index]["left"] - records[index]["right"], whole(sites[site]["width"])))
-            if 0 <= gap < _MAX_GAP and _distance(gap) < best[site]:
+            if 0 <= gap < best[site] - best[site] // 16:
                 if winners[site] < 0 and best[site] != _UNSEEN:
                     moved[count] = site
                     count += 1
                 if best[site] != _UNSEEN:
                     winners[site] = run
-                best[site] = _distance(gap)
+                best[site] = gap
         start = end
     return count
 
@@ -63,7 +63,7 @@ class Closeness:
     def __init__(self, batches: Batches, open_ways: np.ndarray, random: np.random.Generator) -> None:
         self._memory, self._sites = batches.runner.memory, batches.runner.modules.sites
         self._open_ways, self._random = open_ways, random
-        self._best = np.full(len(self._sites), _UNSEEN, np.uint8)
+        self._best = np.full(len(self._sites), _UNSEEN, np.uint32)
         self._winners, self._moved = (
             np.full(len(self._sites), -1, np.int32),
             np.zeros(len(self._sites), np.int64),
@@ -87,15 +87,15 @@ class Closeness:
                 self._improved[site] = None
         self._winners[moved] = -1
 
-    def next(self) -> tuple[bytes, Origin, bool] | None:
-        """An input to go on from, and whether it is new: the latest to improve, or else each in turn."""
+    def next(self) -> Closest | None:
+        """An input to go on from: the latest to improve, or else each in turn."""
         for site, is_new in self._turns():
             if (
                 site in self._closest
                 and self._open_ways[site]
                 and (self._best[site] or self._open_ways[site] > 0)
             ):
-                return *self._closest[site], is_new
+                return Closest(*self._closest[site], is_new)
             self._closest.pop(site, None)
         return None
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from winze.fuzz.bargains import WORK_PER_BYTE
 from winze.fuzz.batches import Batches, Origin
+from winze.fuzz.budget import Activity
 from winze.fuzz.events import digest
 from winze.fuzz.pool import Pool
 from winze.fuzz.schedule import Schedule
@@ -39,8 +40,8 @@ class Corpus:
         prices[outcome.counters] = np.where((known > 0) & (known < price), known, price)
         return self.schedule.add(outcome.counters, price, outcome.work + self._batches.runner.run_work)
 
-    def origin(self, entry: int, operation: str) -> Origin:
-        return Origin(entry, operation, self._fuel[entry])
+    def origin(self, entry: int, activity: Activity) -> Origin:
+        return Origin(entry, activity, self._fuel[entry])
 
     def name_in_queue(self, entry: int) -> bytes:
         return digest(self.pool[self._saved_ancestor[entry]])

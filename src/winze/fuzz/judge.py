@@ -68,6 +68,27 @@ class Judge:
 
     def confirm(self, candidate: Candidate) -> bytes | None:
         """Return the input, trimmed, if it joins the queue."""
+        data, origin = candidate.data, candidate.origin
+        # Forking costs far more than trimming, so what seems fit for the queue is trimmed first.
+        if (
+            candidate.ending == EXITED
+            and (shorter := self._trim(data, origin)) != data
+            and self._try(candidate._replace(data=shorter))
+        ):
+            return shorter
+        return data if self._try(candidate) else None
+
+    def _trim(self, data: bytes, origin: Origin) -> bytes:
+        intact = self._runner.run_one(SEARCH, data, origin.fuel)
+        features = self._coverage.new_features("queue", intact)
+        if not intact.exited or not len(features):
+            return data
+        pieces = _FINE_TRIM if self._coverage.has_new_counter(features) else _ROUGH_TRIM
+        origin = origin._replace(fuel=self._batches.fuel_for(intact.fuel_used))
+        return self._trimmer.trim(data, intact, features, origin, pieces)
+
+    def _try(self, candidate: Candidate) -> bool:
+        """Run it in a fresh process. True if it has joined the queue."""
         runner, coverage, data = self._runner, self._coverage, candidate.data
         outcome = runner.run_one(FRESH, data, self._batches.max_fuel)
         if candidate.ending != CUT:
@@ -75,20 +96,12 @@ class Judge:
         if not outcome.exited:
             if len(coverage.new_features("crashes" if outcome.crashed else "hangs", outcome)):
                 self._confirm_fault(data, outcome, candidate.origin)
-            return None
-        features = coverage.new_features("queue", outcome)
-        if not len(features):
+            return False
+        if not len(coverage.new_features("queue", outcome)):
             coverage.has_unconfirmed |= candidate.ending == EXITED
-            return None
-        has_new_edge = coverage.has_new_counter(features)
-        origin = candidate.origin._replace(fuel=self._batches.fuel_for(outcome.fuel_used))
-        shorter = self._trimmer.trim(data, features, origin, _FINE_TRIM if has_new_edge else _ROUGH_TRIM)
-        if shorter != data:
-            trimmed = runner.run_one(FRESH, shorter, self._batches.max_fuel)
-            if trimmed.exited and len(coverage.new_features("queue", trimmed)) >= len(features):
-                data, outcome = shorter, trimmed
-        self._keep("queue", data, outcome, origin)
-        return data
+            return False
+        self._keep("queue", data, outcome, candidate.origin)
+        return True
 
     def _confirm_fault(self, data: bytes, probed: Outcome, origin: Origin) -> None:
         plain = self._runner.run_one(PLAIN, data)
@@ -122,7 +135,7 @@ class Judge:
             Find(
                 folder=folder,
                 data=data,
-                operation=origin.operation if origin else "seed",
+                operation=origin.activity.operation if origin else "seed",
                 parent=self._corpus.name_in_queue(origin.entry) if origin else None,
                 seed=seed,
                 runs=self._runner.runs,

@@ -1,12 +1,14 @@
-"""One worker's search: share its work between mutating, solving and confirming."""
+"""One worker's search: mutate and solve its corpus, and confirm what comes of it."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from winze.fuzz.agenda import NEW_COUNT, NEW_EDGE, STRONG_LEAD, WEAK_LEAD, Agenda, is_affordable
-from winze.fuzz.batches import Batches, Candidate
+from winze.fuzz.agenda import Agenda
+from winze.fuzz.batches import Batches, Candidate, Origin
+from winze.fuzz.budget import Activity, Budget
 from winze.fuzz.closeness import Closeness
 from winze.fuzz.corpus import Corpus
 from winze.fuzz.coverage import Coverage
@@ -20,11 +22,16 @@ from winze.fuzz.tokens import Tokens
 from winze.run.protocol import HITS_PER_SITE, LIST_EDGES, MAX_BATCH
 from winze.run.runner import COMPARE, SEARCH, Runner
 
-# Shares of all work.
-_SOLVING, _SOLVING_AGAIN, _LIGHTENING, _SLOW_FINDS, _HANG_HUNT = 0.4, 0.05, 0.05, 0.05, 0.02
-_CLIMBING = 0.1
+_SOLVING = (
+    Activity.SOLVE_NEW_GROUND,
+    Activity.SOLVE_STRONG_LEAD,
+    Activity.SOLVE_WEAK_LEAD,
+    Activity.SOLVE_VARIANT,
+)
 _MIN_BATCH = 4
 _BARGAIN_HUNTS = 0.1  # of the batches: listing their edges slows them
+_VARIANT_WORTH = 0.05  # against a find that opens new ground
+_MAX_HEAVY = 64
 
 
 class Search:
@@ -41,10 +48,20 @@ class Search:
         self._solver = Solver(
             self._batches, self._coverage.open_ways, self.tokens, self._closeness, self._random
         )
-        self._agenda = Agenda()
-        self._heavy: deque[Candidate] = deque(maxlen=64)
+        self._budget = Budget()
+        self._agendas = {activity: Agenda() for activity in _SOLVING}
+        self._heavy: deque[Candidate] = deque(maxlen=_MAX_HEAVY)
         self._entry = 0
-        self._spent: Counter[str] = Counter()
+        # Each returns False if it has nothing to do.
+        self._activities: dict[Activity, Callable[[], bool]] = {
+            Activity.HAVOC: self._mutate,
+            Activity.CLIMB: self._climb,
+            **{activity: partial(self._solve_next, activity) for activity in _SOLVING},
+            Activity.SOLVE_AGAIN: self._solve_again,
+            Activity.LIGHTEN: self._lighten,
+            Activity.CONFIRM_SLOW: self._confirm_slow,
+            Activity.HUNT_HANGS: self._hunt_hangs,
+        }
 
     @property
     def goal_met(self) -> bool:
@@ -69,111 +86,120 @@ class Search:
 
     def step(self) -> None:
         """Do a few milliseconds of whatever is most due."""
-        batches, spent, work = self._batches, self._spent, self._runner.work
+        batches, before = self._batches, self._runner.work
         if batches.candidates:
-            account = "confirming"
             self._confirm(batches.candidates.popleft())
         elif batches.bargains:
-            account, bargain = "bargains", batches.bargains.popleft()
+            bargain = batches.bargains.popleft()
             self._add(bargain.data, bargain.origin.entry, saved=False)
-        elif spent["solving"] <= _SOLVING * work and (problem := self._agenda.take(work)):
-            account = "solving"
-            self._solve(problem)
-        elif spent["again"] < _SOLVING_AGAIN * work:
-            account = "again"
-            self._solve_again()
-        elif spent["climbing"] < _CLIMBING * work:
-            account = "climbing"
-            self._climb()
-        elif batches.slow and spent["lightening"] < _LIGHTENING * work:
-            account = "lightening"
-            self._heavy.append(batches.slow.pop())
-            lighten(batches, self._heavy[-1], self._random)
-        elif self._heavy and spent["slow"] < _SLOW_FINDS * work:
-            account = "slow"
-            self._confirm(self._heavy.pop())
-        elif batches.last_cut and spent["hangs"] < _HANG_HUNT * work:
-            # An endless loop need not take any new edge.
-            account, candidate, batches.last_cut = "hangs", batches.last_cut, None
-            self._confirm(candidate)
         else:
-            account = "havoc"
-            self._mutate()
-            self._coverage.forget_unconfirmed(work)
-        spent[account] += self._runner.work - work
+            activity = next(each for each in self._budget.most_due() if self._activities[each]())
+            self._budget.charge(activity, self._runner.work - before)
+            self._coverage.forget_unconfirmed(before)
 
     def _confirm(self, candidate: Candidate) -> None:
         if (data := self._judge.confirm(candidate)) is not None:
-            self._add(data, candidate.origin.entry)
+            is_new_ground = self._add(data, candidate.origin.entry)
+            self._budget.credit(candidate.origin.activity, 1 if is_new_ground else _VARIANT_WORTH)
 
-    def _add(self, data: bytes, parent: int | None, saved: bool = True) -> None:
+    def _add(self, data: bytes, parent: int | None, saved: bool = True) -> bool:
         corpus, entry = self._corpus, len(self._corpus)
         is_new_ground = corpus.add(data, stands_for=None if saved else parent)
-        problem = Problem(
-            data, None if parent is None else corpus[parent], corpus.origin(entry, "solve"), teaches=True
+        origin = corpus.origin(entry, Activity.SOLVE_NEW_GROUND if is_new_ground else Activity.SOLVE_VARIANT)
+        problem = Problem(data, None if parent is None else corpus[parent], origin, teaches=True)
+        self._agendas[origin.activity].add(problem, corpus.schedule.run_work(entry))
+        return is_new_ground
+
+    def _solve_next(self, activity: Activity) -> bool:
+        if problem := self._agendas[activity].take(self._runner.work):
+            self._solve(problem)
+        return problem is not None
+
+    def _solve_again(self) -> bool:
+        """With other nudges, and perhaps for later visits of the compares that loops visit often."""
+        corpus, random = self._corpus, self._random
+        entry = corpus.schedule.next()
+        if not self._agendas[Activity.SOLVE_NEW_GROUND].can_afford(
+            corpus.schedule.run_work(entry), self._runner.work
+        ):
+            return False
+        origin = corpus.origin(entry, Activity.SOLVE_AGAIN)
+        counts = self._runner.run_one(SEARCH, corpus[entry], origin.fuel).counts
+        visits = random.choice(np.append(counts[counts > HITS_PER_SITE], 1))
+        self._solve(
+            Problem(
+                corpus[entry],
+                None,
+                origin,
+                bit=int(random.integers(8)),
+                skipped_hits=int(random.integers(visits)),
+            )
         )
-        self._agenda.add(NEW_EDGE if is_new_ground else NEW_COUNT, problem, corpus.schedule.run_work(entry))
+        return True
 
     def _solve(self, problem: Problem) -> None:
         self._entry = problem.origin.entry
         for lead in self._solver.solve(problem):
-            next_step = Problem(
-                lead.data,
-                problem.data,
-                problem.origin,
-                teaches=True,
-                places=lead.places,
-                skipped_hits=problem.skipped_hits,
+            activity = Activity.SOLVE_STRONG_LEAD if lead.strong else Activity.SOLVE_WEAK_LEAD
+            origin = problem.origin._replace(activity=activity)
+            next_step = problem._replace(
+                data=lead.data, parent=problem.data, origin=origin, teaches=True, bit=0, places=lead.places
             )
-            self._agenda.add(
-                STRONG_LEAD if lead.strong else WEAK_LEAD, next_step, lead.work + self._runner.run_work
-            )
+            self._agendas[activity].add(next_step, lead.work + self._runner.run_work)
 
-    def _solve_again(self) -> None:
-        """With other nudges, and perhaps for later visits of the compares that loops visit often."""
-        corpus, random = self._corpus, self._random
-        entry = corpus.schedule.next()
-        if is_affordable(corpus.schedule.run_work(entry), self._runner.work):
-            origin = corpus.origin(entry, "solve")
-            counts = self._runner.run_one(SEARCH, corpus[entry], origin.fuel).counts
-            visits = random.choice(np.append(counts[counts > HITS_PER_SITE], 1))
-            self._solve(
-                Problem(
-                    corpus[entry],
-                    None,
-                    origin,
-                    bit=int(random.integers(8)),
-                    skipped_hits=int(random.integers(visits)),
-                )
-            )
-
-    def _mutate(self) -> None:
+    def _mutate(self) -> bool:
         corpus, before = self._corpus, self._runner.work
         self._entry = corpus.schedule.next()
         count = self._fill_batch(corpus[self._entry], corpus.schedule.runs_per_slice(self._entry))
         asks = LIST_EDGES * (self._random.random() < _BARGAIN_HUNTS)
-        self._batches.run_all(SEARCH, count, corpus.origin(self._entry, "havoc"), asks)
+        self._batches.run_all(SEARCH, count, corpus.origin(self._entry, Activity.HAVOC), asks)
         corpus.schedule.charge(self._entry, self._runner.work - before, count)
+        return True
 
-    def _climb(self) -> None:
-        """Mutate with compares on, so that coming closer to turning one counts, as does a new message."""
+    def _climb(self) -> bool:
+        """Mutate with compares on, so that coming closer to turning one counts."""
         schedule = self._corpus.schedule
-        if (closest := self._closeness.next()) and (closest[2] or self._random.integers(2)):
-            data, origin, is_new = closest
-            if is_new:
-                self._agenda.add(NEW_COUNT, Problem(data, None, origin), schedule.run_work(origin.entry))
+        if (closest := self._closeness.next()) and (closest.is_new or self._random.integers(2)):
+            data, origin = closest.data, closest.origin._replace(activity=Activity.CLIMB)
+            if closest.is_new:
+                problem = Problem(data, None, origin._replace(activity=Activity.SOLVE_VARIANT))
+                self._agendas[Activity.SOLVE_VARIANT].add(problem, schedule.run_work(origin.entry))
         else:
             entry = schedule.next()
-            data, origin = self._corpus[entry], self._corpus.origin(entry, "havoc")
+            data, origin = self._corpus[entry], self._corpus.origin(entry, Activity.CLIMB)
         count = self._fill_batch(data, schedule.runs_per_slice(origin.entry) // 4)
-        for stretch in self._batches.run(COMPARE, count, origin._replace(operation="climb")):
+        for stretch in self._batches.run(COMPARE, count, origin):
             self._closeness.note(*stretch, origin)
+        return True
 
     def _fill_batch(self, parent: bytes, wanted: int) -> int:
         memory, corpus = self._runner.memory, self._corpus
         pools = (corpus.pool.parts, self.tokens.words.pool.parts, self.tokens.pieces.pool.parts)
-        runs, content = (
-            memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH)],
-            np.frombuffer(bytearray(parent), np.uint8),
-        )
+        runs = memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH)]
+        content = np.frombuffer(bytearray(parent), np.uint8)
         return havoc(self._state, content, corpus.schedule.champions, *pools, runs, memory.inputs)
+
+    def _lighten(self) -> bool:
+        if not self._batches.slow:
+            return False
+        self._heavy.append(_doing(Activity.LIGHTEN, self._batches.slow.pop()))
+        lighten(self._batches, self._heavy[-1], self._random)
+        return True
+
+    def _confirm_slow(self) -> bool:
+        if not self._heavy:
+            return False
+        self._confirm(_doing(Activity.CONFIRM_SLOW, self._heavy.pop()))
+        return True
+
+    def _hunt_hangs(self) -> bool:
+        """An endless loop need not take any new edge."""
+        candidate, self._batches.last_cut = self._batches.last_cut, None
+        if candidate:
+            self._confirm(_doing(Activity.HUNT_HANGS, candidate))
+        return candidate is not None
+
+
+def _doing(activity: Activity, candidate: Candidate) -> Candidate:
+    origin: Origin = candidate.origin._replace(activity=activity)
+    return candidate._replace(origin=origin)

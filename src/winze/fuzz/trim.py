@@ -35,11 +35,11 @@ class Trimmer:
         self._batches, self._runner = batches, batches.runner
         self._required = np.zeros(self._runner.modules.counters, np.uint32)
 
-    def trim(self, data: bytes, new_features: np.ndarray, origin: Origin, pieces: int) -> bytes:
+    def trim(
+        self, data: bytes, intact: Outcome, new_features: np.ndarray, origin: Origin, pieces: int
+    ) -> bytes:
         """Try without each half, each quarter, and so on down to one part in `pieces`."""
         give_up_at = self._runner.work + _MAX_WORK
-        # A harness's first run takes edges that later ones do not, so the measure is a run like the trials.
-        intact = self._runner.run_one(SEARCH, data, origin.fuel)
         is_phrase = (intact.counters >= PHRASE_COUNTERS) & (intact.counters < FIRST_COUNTER)
         self._required[intact.counters[~is_phrase]] = ANY_COUNT  # old phrases come and go with echoes
         self._required[new_features // BUCKETS] = BUCKET_BITS[new_features % BUCKETS]

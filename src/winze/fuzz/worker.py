@@ -1,6 +1,7 @@
 """A worker process: run one search, and keep the campaign's owner informed."""
 
 import contextlib
+import gc
 import signal
 import time
 from multiprocessing.connection import Connection
@@ -51,6 +52,7 @@ class _Worker:
 
         self._task, self._channel, self._runner = task, channel, runner
         self._search = Search(task, runner, channel.send)
+        gc.freeze()  # Numba's many objects would slow every collection
         self._mode = ""
         self._adopted: list[Find] = []
         self._stopped = False
