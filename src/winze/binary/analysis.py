@@ -14,6 +14,7 @@ from winze.binary.elf import Elf
 from winze.binary.hazards import unsafe_functions
 from winze.binary.instructions import Flow, Indexes, Instructions, Mask, previous
 from winze.binary.jump_tables import find_jump_tables
+from winze.binary.strings import find_strings
 from winze.binary.x86_64.decode import decode
 
 
@@ -40,6 +41,7 @@ def analyse(path: Path) -> CodeMap:
     found = CodeMap(
         code, _content(elf, code), starts, _names(elf, code), {}, pointed_at, pads, jumps, targets, sizes
     )
+    found = replace(found, strings=find_strings(elf, taken))
     stubs = _within(code, elf.stub_ranges)
     found = replace(
         found, unsafe=unsafe_functions(found, undeclared, _rows(code, named), stubs, elf.has_text_relocations)

@@ -28,6 +28,7 @@ class CodeMap:
     table_jumps: Indexes  # with table_targets: one pair for each distinct way through a jump table
     table_targets: Indexes
     table_sizes: dict[int, int]  # the number of entries, by jump
+    strings: tuple[bytes, ...] = ()
 
     @cached_property
     def function_of(self) -> Indexes:

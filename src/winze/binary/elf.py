@@ -55,6 +55,11 @@ class Elf:
         ]
 
     @cached_property
+    def constant_ranges(self) -> list[tuple[int, int]]:
+        constants = [s for s in self._binary.sections if str(s.name).startswith(".rodata")]
+        return [(s.virtual_address, s.virtual_address + s.size) for s in constants]
+
+    @cached_property
     def stub_ranges(self) -> list[tuple[int, int]]:
         """The linker's stubs, through which calls reach other modules."""
         stubs = [s for s in self._binary.sections if str(s.name).startswith((".plt", ".iplt"))]

@@ -11,11 +11,18 @@ from winze.fuzz.arrays import (
 )
 from winze.fuzz.kernels import below, fill, kernel, move, step, whole
 from winze.fuzz.lengths import keep_lengths_true, read_number, write_number
+from winze.fuzz.text import PUNCTUATION, is_text, next_match, separate, skip_tokens, token_start
 from winze.run.target import MAX_INPUT_BYTES
 
-FLIP, BYTE, SMALL, ADD, EDGE_VALUE, DELETE, TRUNCATE, FILL, OWN, OTHER, WORD, PIECE, SEGMENT, TAIL = range(14)
-_WEIGHTS = (6, 8, 5, 5, 5, 6, 1, 4, 5, 4, 6, 10, 5, 2)
-_OPERATIONS = np.repeat(np.arange(len(_WEIGHTS)), _WEIGHTS)
+FLIP, BYTE, SMALL, ADD, EDGE_VALUE, TRUNCATE, DELETE, FILL, OWN, OTHER, SEGMENT, TAIL, WORD, PIECE, QUOTE = (
+    range(15)
+)
+_WEIGHTS = (
+    (6, 8, 5, 5, 5, 1, 6, 4, 5, 4, 5, 2, 5, 8, 1),
+    (2, 3, 0, 1, 0, 1, 9, 6, 6, 10, 6, 2, 10, 6, 4),
+)  # for text
+_OPERATIONS = np.concatenate([np.repeat(np.arange(len(weights)), weights) for weights in _WEIGHTS])
+_FIRST_FOR_TEXT = sum(_WEIGHTS[0])
 _STACK_SIZES = np.array([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8, 16])
 _BLOCK_LIMITS = np.array([1, 2, 4, 4, 8, 8, 8, 16, 16, 32, 32, 64, 128, 128, 512, 4096])
 _MIN_GROWTH = 512
@@ -61,12 +68,6 @@ def _change_bytes(state: np.ndarray, data: np.ndarray, size: int, operation: int
         data[at] = below(state, 256)
     elif operation == SMALL:
         data[at] = below(state, 1 << below(state, 6))
-    elif operation == DELETE:
-        length = _block_size(state, size - at)
-        move(data, at, data, at + length, size - at - length)
-        if not below(state, _LENGTH_ODDS):
-            keep_lengths_true(state, data, size - length, at, -length)
-        return size - length
     elif operation == TRUNCATE:
         return at + 1
     else:
@@ -89,6 +90,109 @@ def _line_up(
     return (shared if below(state, 2) else size), start + shared
 
 
+@step
+def _replace(
+    data: np.ndarray, size: int, at: int, replaced: int, source: np.ndarray, start: int, length: int
+) -> int:
+    move(data, at + length, data, at + replaced, size - at - replaced)
+    move(data, at, source, start, length)
+    return size + length - replaced
+
+
+@step
+def _splice_bytes(
+    state: np.ndarray,
+    data: np.ndarray,
+    size: int,
+    limit: int,
+    operation: int,
+    source: np.ndarray,
+    start: int,
+    end: int,
+) -> int:
+    """Put a part of `source` into the input, beside what is there or in its place."""
+    at = below(state, size + 1) if below(state, 5) else size
+    if at == size and size + _MAX_GAP < limit and not below(state, 3):
+        # Trimming leaves the last part of an input without the bytes that made no difference.
+        size += 1 + below(state, _MAX_GAP)
+        fill(data, at, size, below(state, 2))
+        at = size
+    length = end - start
+    if operation <= FILL:
+        start, length = 0, _block_size(state, limit)
+    elif operation <= OTHER:
+        length = _block_size(state, length)
+        start += below(state, end - start - length + 1)
+    elif operation <= TAIL:
+        at, start = _line_up(state, data, size, source, start, end)
+        if operation == SEGMENT and start < end and below(state, 3):
+            end = _find(source, start + _block_size(state, end - start), end, source[start])
+        length = end - start
+    elif below(state, 4) < (3 if operation == PIECE else 1):
+        at = _find(data, at, size, source[start])
+
+    replaced = min(length, size - at) * below(state, 2)
+    if operation == DELETE:
+        at = below(state, size)
+        length, replaced = 0, _block_size(state, size - at)
+    elif operation == TAIL:
+        replaced = size - at
+    elif replaced and (operation == PIECE or operation == SEGMENT):  # noqa: SIM109
+        replaced = (_find(data, at + 1, size, data[at]) - at) * below(state, 2)
+    length = min(length, limit - size + replaced)
+    if operation == FILL:
+        byte = (0, 1, below(state, 256), whole(data[max(at - 1, 0)]) if size else 0)[below(state, 4)]
+        move(data, at + length, data, at + replaced, size - at - replaced)
+        fill(data, at, at + length, byte)
+        size += length - replaced
+    else:
+        size = _replace(data, size, at, replaced, source, start, length)
+    if length != replaced and operation != TAIL and not below(state, _LENGTH_ODDS):
+        keep_lengths_true(state, data, size, at, length - replaced)
+    return size
+
+
+@step
+def _splice_tokens(
+    state: np.ndarray,
+    data: np.ndarray,
+    size: int,
+    limit: int,
+    operation: int,
+    source: np.ndarray,
+    start: int,
+    end: int,
+) -> int:
+    """The same with whole tokens."""
+    at = token_start(data, 0, size, below(state, size + 1) if below(state, 6) else size)
+    tokens = _block_size(state, 16)
+    replaced = skip_tokens(data, at, size, tokens if operation <= TAIL else 1) - at
+    if operation == DELETE:
+        end = start
+    elif operation == FILL:
+        source, start = data, limit  # the first byte of spare room
+        data[start] = PUNCTUATION[below(state, len(PUNCTUATION))]
+        end, replaced = start + 1, min(replaced, below(state, 2))
+    elif operation <= OTHER:
+        start = token_start(source, start, end, start + below(state, end - start))
+        end = skip_tokens(source, start, end, tokens if below(state, 2) else _block_size(state, 32))
+    if operation > FILL and below(state, 2):
+        replaced = 0
+    length = end - start
+    # A name that is given a new one may be used again further on.
+    while size + length + 2 <= limit:
+        again = (
+            next_match(data, size, at, replaced) if operation >= WORD and replaced and below(state, 2) else -1
+        )
+        growth = _replace(data, size, at, replaced, source, start, length) - size
+        growth += separate(state, data, size + growth, at + length)
+        growth += separate(state, data, size + growth, at) if length else 0
+        size, at = size + growth, again + growth
+        if again < 0:
+            break
+    return size
+
+
 @kernel
 def havoc(
     state: RandomState,
@@ -97,68 +201,43 @@ def havoc(
     corpus: Strings,
     words: Strings,
     pieces: Strings,
+    quotes: Strings,
     runs: Runs,
     inputs: Bytes,
 ) -> int:
-    """Fill a batch with mutants of one entry, and return how many fitted."""
-    parent_size = len(parent)
-    limit = min(MAX_INPUT_BYTES, parent_size + max(_MIN_GROWTH, parent_size))
-    offset = 0
+    """Fill a batch with mutants of one input, and return how many fitted."""
+    limit = min(MAX_INPUT_BYTES, len(parent) + max(_MIN_GROWTH, len(parent)))
+    offset, text_odds = 0, 3 * is_text(parent)
     for index in range(len(runs)):
-        if offset + limit > len(inputs):
+        if offset + limit >= len(inputs):
             return index
-        data, size = inputs[offset:], parent_size
+        data, size = inputs[offset:], len(parent)
         move(data, 0, parent, 0, size)
+        as_text = below(state, 4) < text_odds
+        first, last = (_FIRST_FOR_TEXT, len(_OPERATIONS)) if as_text else (0, _FIRST_FOR_TEXT)
         for _ in range(_STACK_SIZES[below(state, 16)]):
-            operation = _OPERATIONS[below(state, len(_OPERATIONS))] if size else FILL
-            if operation < FILL:
+            operation = _OPERATIONS[first + below(state, last - first)] if size else FILL
+            if operation < DELETE:
                 size = _change_bytes(state, data, size, operation)
                 continue
-            # The rest put `length` bytes of `source` in the place of `replaced` bytes.
-            source, ends = words if operation == WORD else pieces
-            if WORD <= operation <= PIECE and len(ends) > 1:
+            source, ends = words if operation == WORD else pieces if operation == PIECE else quotes
+            if operation >= WORD and len(ends) > 1:
                 chosen = below(state, len(ends) - 1)
             else:
                 source, ends = corpus
-                chosen = donors[below(state, len(donors))]
-                operation = OTHER if WORD <= operation <= PIECE else operation
+                chosen, operation = (
+                    donors[below(state, len(donors))],
+                    min(operation, OTHER if operation >= WORD else TAIL),
+                )
             start, end = ends[chosen], ends[chosen + 1]
             if operation == OWN:
-                source, start, end = parent, 0, parent_size
-            at = below(state, size + 1) if below(state, 5) else size
-            if at == size and size + _MAX_GAP < limit and not below(state, 3):
-                # Trimming leaves the last part of an input without the bytes that made no difference.
-                size += 1 + below(state, _MAX_GAP)
-                fill(data, at, size, below(state, 2))
-                at = size
-            length = end - start
-            if operation == FILL or not length:
-                operation, length = FILL, _block_size(state, limit)
-            elif operation >= SEGMENT:
-                at, start = _line_up(state, data, size, source, start, end)
-                if operation == SEGMENT and start < end and below(state, 3):
-                    end = _find(source, start + _block_size(state, end - start), end, source[start])
-                length = end - start
-            elif operation == PIECE or (operation == WORD and not below(state, 3)):
-                at = _find(data, at, size, source[start]) if below(state, 4) else at
-            elif operation != WORD:
-                length = _block_size(state, length)
-                start += below(state, end - start - length + 1)
-            replaced = min(length, size - at) * below(state, 2)
-            if operation >= SEGMENT:
-                replaced = size - at if operation == TAIL else 0
-            elif operation == PIECE and replaced:
-                replaced = (_find(data, at + 1, size, data[at]) - at) * below(state, 2)
-            length = min(length, limit - size + replaced)
-            move(data, at + length, data, at + replaced, size - at - replaced)
-            if operation == FILL:
-                byte = (0, 1, below(state, 256), whole(data[max(at - 1, 0)]) if size else 0)[below(state, 4)]
-                fill(data, at, at + length, byte)
+                source, start, end = parent, 0, len(parent)
+            if start == end:
+                operation = min(operation, FILL)
+            if as_text and not SEGMENT <= operation <= TAIL:
+                size = _splice_tokens(state, data, size, limit, operation, source, start, end)
             else:
-                move(data, at, source, start, length)
-            size += length - replaced
-            if length != replaced and operation != TAIL and not below(state, _LENGTH_ODDS):
-                keep_lengths_true(state, data, size, at, length - replaced)
+                size = _splice_bytes(state, data, size, limit, operation, source, start, end)
         runs[index]["offset"], runs[index]["size"] = offset, size
         offset += size
     return len(runs)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from winze.fuzz.batches import Batches, Candidate, Origin
+from winze.fuzz.checksums import Checksums
 from winze.fuzz.corpus import Corpus
 from winze.fuzz.coverage import Coverage
 from winze.fuzz.events import Find, Folder, Notice, Report, Task
@@ -22,11 +23,12 @@ class Judge:
         batches: Batches,
         coverage: Coverage,
         corpus: Corpus,
+        checksums: Checksums,
         report: Callable[[Report], None],
     ) -> None:
         self._task, self._batches, self._runner = task, batches, batches.runner
         self._coverage, self._corpus, self._report = coverage, corpus, report
-        self._trimmer = Trimmer(batches)
+        self._trimmer, self._checksums = Trimmer(batches), checksums
         self.goal_met = False
 
     def run_seeds(self, interrupted: Callable[[], bool]) -> Iterator[int]:
@@ -66,17 +68,17 @@ class Judge:
             ):
                 runner.fall_back_to_fork("it ends differently in a fresh process")
 
-    def confirm(self, candidate: Candidate) -> bytes | None:
-        """Return the input, trimmed, if it joins the queue."""
+    def confirm(self, candidate: Candidate) -> list[bytes]:
+        """Return the forms of it that have joined the queue."""
         data, origin = candidate.data, candidate.origin
         # Forking costs far more than trimming, so what seems fit for the queue is trimmed first.
-        if (
-            candidate.ending == EXITED
-            and (shorter := self._trim(data, origin)) != data
-            and self._try(candidate._replace(data=shorter))
-        ):
-            return shorter
-        return data if self._try(candidate) else None
+        for form in dict.fromkeys((self._trim(data, origin) if candidate.ending == EXITED else data, data)):
+            repaired = self._checksums.repair(form, origin)
+            if self._try(candidate._replace(data=repaired)):
+                # The code that handles a wrong checksum is out of the search's sight.
+                with_fault = repaired != form and self._try(candidate._replace(data=form))
+                return [repaired, form] if with_fault else [repaired]
+        return []
 
     def _trim(self, data: bytes, origin: Origin) -> bytes:
         intact = self._runner.run_one(SEARCH, data, origin.fuel)
@@ -91,7 +93,7 @@ class Judge:
         """Run it in a fresh process. True if it has joined the queue."""
         runner, coverage, data = self._runner, self._coverage, candidate.data
         outcome = runner.run_one(FRESH, data, self._batches.max_fuel)
-        if candidate.ending != CUT:
+        if candidate.ending != CUT and not runner.forced:
             runner.note_agreement((outcome.ending, outcome.status) == (candidate.ending, candidate.status))
         if not outcome.exited:
             if len(coverage.new_features("crashes" if outcome.crashed else "hangs", outcome)):

@@ -44,6 +44,7 @@ class Schedule:
         self._slices.append(0)
         self._titles.append(0)
         fresh = counters[self._edge_of_counter[counters] < 0]
+        self.latest_counters = fresh  # those that this entry is the first to take
         if len(fresh):
             self._edge_of_counter[fresh] = len(self._champion) + np.arange(len(fresh))
             self._champion.extend(np.full(len(fresh), entry))

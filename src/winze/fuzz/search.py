@@ -9,6 +9,7 @@ import numpy as np
 from winze.fuzz.agenda import Agenda
 from winze.fuzz.batches import Batches, Candidate, Origin
 from winze.fuzz.budget import Activity, Budget
+from winze.fuzz.checksums import Checksums
 from winze.fuzz.closeness import Closeness
 from winze.fuzz.corpus import Corpus
 from winze.fuzz.coverage import Coverage
@@ -16,6 +17,7 @@ from winze.fuzz.events import Find, Progress, Report, Task
 from winze.fuzz.havoc import havoc
 from winze.fuzz.judge import Judge
 from winze.fuzz.kernels import random_state
+from winze.fuzz.lexicon import Lexicon
 from winze.fuzz.lighten import lighten
 from winze.fuzz.solve import Problem, Solver
 from winze.fuzz.tokens import Tokens
@@ -42,12 +44,14 @@ class Search:
         self._batches = Batches(runner)
         self._coverage = Coverage(runner)
         self._corpus = Corpus(self._batches, self._random)
-        self._judge = Judge(task, self._batches, self._coverage, self._corpus, report)
+        checksums = Checksums(self._batches)
+        self._judge = Judge(task, self._batches, self._coverage, self._corpus, checksums, report)
         self.tokens = Tokens(task.tokens, runner.modules.sites)
         self._closeness = Closeness(self._batches, self._coverage.open_ways, self._random)
         self._solver = Solver(
-            self._batches, self._coverage.open_ways, self.tokens, self._closeness, self._random
+            self._batches, self._coverage.open_ways, self.tokens, self._closeness, checksums, self._random
         )
+        self._lexicon = Lexicon(runner.modules, self.tokens.words)
         self._budget = Budget()
         self._agendas = {activity: Agenda() for activity in _SOLVING}
         self._heavy: deque[Candidate] = deque(maxlen=_MAX_HEAVY)
@@ -58,6 +62,7 @@ class Search:
             Activity.CLIMB: self._climb,
             **{activity: partial(self._solve_next, activity) for activity in _SOLVING},
             Activity.SOLVE_AGAIN: self._solve_again,
+            Activity.QUOTE: self._quote,
             Activity.LIGHTEN: self._lighten,
             Activity.CONFIRM_SLOW: self._confirm_slow,
             Activity.HUNT_HANGS: self._hunt_hangs,
@@ -98,8 +103,10 @@ class Search:
             self._coverage.forget_unconfirmed(before)
 
     def _confirm(self, candidate: Candidate) -> None:
-        if (data := self._judge.confirm(candidate)) is not None:
-            is_new_ground = self._add(data, candidate.origin.entry)
+        for data in self._judge.confirm(candidate):
+            if is_new_ground := self._add(data, candidate.origin.entry):
+                self._lexicon.read_modules_of(self._corpus.schedule.latest_counters)
+                self._lexicon.promote(data, self._corpus[candidate.origin.entry])
             self._budget.credit(candidate.origin.activity, 1 if is_new_ground else _VARIANT_WORTH)
 
     def _add(self, data: bytes, parent: int | None, saved: bool = True) -> bool:
@@ -174,10 +181,22 @@ class Search:
 
     def _fill_batch(self, parent: bytes, wanted: int) -> int:
         memory, corpus = self._runner.memory, self._corpus
-        pools = (corpus.pool.parts, self.tokens.words.pool.parts, self.tokens.pieces.pool.parts)
+        pools = (
+            corpus.pool.parts,
+            self.tokens.words.pool.parts,
+            self.tokens.pieces.pool.parts,
+            self._lexicon.pool.parts,
+        )
         runs = memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH)]
         content = np.frombuffer(bytearray(parent), np.uint8)
         return havoc(self._state, content, corpus.schedule.champions, *pools, runs, memory.inputs)
+
+    def _quote(self) -> bool:
+        """Some of a program's own texts are inputs as they stand."""
+        if texts := self._lexicon.take_untried(self._corpus.schedule.runs_per_slice(0) + _MIN_BATCH):
+            origin = self._corpus.origin(0, Activity.QUOTE)
+            list(self._batches.run_inputs(SEARCH, texts, origin))
+        return bool(texts)
 
     def _lighten(self) -> bool:
         if not self._batches.slow:

@@ -9,6 +9,7 @@ import numpy as np
 from winze.binary.template import Compare
 from winze.fuzz import leads
 from winze.fuzz.batches import Batches, Origin
+from winze.fuzz.checksums import Checksums
 from winze.fuzz.closeness import Closeness
 from winze.fuzz.copying import copy_wanted_values
 from winze.fuzz.edits import EDIT, Edits, apply_edits
@@ -66,6 +67,7 @@ class Solver:
         open_ways: np.ndarray,
         tokens: Tokens,
         closeness: Closeness,
+        checksums: Checksums,
         random: np.random.Generator,
     ) -> None:
         self._batches, self._runner, self._memory = batches, batches.runner, batches.runner.memory
@@ -76,7 +78,7 @@ class Solver:
             np.zeros(len(self._sites), np.uint8),
         )
         self._influences = np.zeros(_MAX_INFLUENCES, INFLUENCE)
-        self._closeness = closeness
+        self._closeness, self._checksums = closeness, checksums
         self._edits, self._piece_finder = Edits(), PieceFinder(batches)
         self._known_leads = np.zeros(leads.MEMORY_BYTES, np.uint8)
 
@@ -101,6 +103,9 @@ class Solver:
         if places is None:
             places = self._places(len(data), change, min(allowance, _MAX_NUDGES))
         influences = self._nudge(content, places, problem.bit, log, origin._replace(fuel=tight_fuel))
+        if self._checksums.detect(data, log.records, log.texts, influences):
+            log.cursors[log.records["site"]] = -1
+            return self.solve(problem._replace(parent=None, places=None))
         self._tokens.learn_words(log.records, log.texts, influences)
         if problem.teaches:
             starts = self._tokens.learn_keywords(data, change, log.records, influences)

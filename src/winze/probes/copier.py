@@ -169,7 +169,7 @@ class Copier:
 
     def image(self, group_starts: ArrayLike = (0,), **probe_fields: int) -> bytes:
         """The file that the runtime loads; `struct plan` in its protocol header describes it."""
-        layout = self.assembler.assemble(self._code_at)
+        layout = self._layout = self.assembler.assemble(self._code_at)
         code = layout.code.tobytes().ljust(whole_pages(len(layout.code)), b"\0")
         origins = self._origins(layout).ljust(len(code), b"\0")
         patches = np.stack([self.code.address[self._patched], layout.offset_of(self._patch_keys)], axis=1)
@@ -201,6 +201,10 @@ class Copier:
         distinct, choice = shapes(self.map, rows)
         templates = [template_for(shape) for shape in distinct]
         self.assembler.put_chosen(key(rows, Step.INSTRUCTION), templates, choice, **values)
+
+    def offsets_of(self, rows: Indexes) -> Indexes:
+        """Where instructions lie in the code of the latest image."""
+        return self._layout.offset_of(key(rows, Step.INSTRUCTION)) - self._code_at
 
     def _place(self, addresses: Indexes) -> Indexes:
         """The copy of each address if it has one, else the original."""

@@ -1,6 +1,8 @@
 """A plan: one module's rewritten code, as the runtime loads it, and what Python knows of its probes."""
 
 import hashlib
+import mmap
+import os
 import pickle
 from dataclasses import dataclass, field
 from enum import Enum
@@ -50,6 +52,8 @@ class Facts:
     edges: int = 0
     sites: np.ndarray = field(default_factory=lambda: np.zeros(0, SITE))
     site_of_counter: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    site_offsets: dict[Probes, np.ndarray] = field(default_factory=dict)  # in each image's code
+    strings: tuple[bytes, ...] = ()
     # Addresses of the harness and sanitizer functions that it defines.
     entry_points: dict[str, int] = field(default_factory=dict)
     left: list[str] = field(default_factory=list)  # the functions that could not be moved
@@ -64,6 +68,15 @@ class Plan:
 
     def image(self, probes: Probes) -> Path:
         return self.folder / probes.value
+
+    def forcing(self, probes: Probes, site: int) -> tuple[int, int, bytes] | None:
+        """A `struct forcing` that makes a compare find its operands equal, if its instruction allows."""
+        from winze.binary.x86_64 import probe_code  # its library is slow to import
+
+        offset = int(self.facts.site_offsets[probes][site])
+        with self.image(probes).open("rb") as image:
+            code = probe_code.always_equal(os.pread(image.fileno(), 16, mmap.PAGESIZE + offset))
+        return (offset, len(code), code) if code else None
 
 
 def plan_name(path: Path, choice: Choice) -> str:

@@ -32,6 +32,12 @@ def rewrite(path: Path, key: str, choice: Choice) -> tuple[Facts, dict[Probes, b
     wanted, matched = own_functions(path, found, choice)
     rewriter = _Rewriter(found, movable(found, wanted))
     sites = find_sites(found, rewriter.moved, rewriter.counters)
+    images, site_offsets = {}, {}
+    for probes in Probes:
+        if probes == Probes.COMPARES:
+            rewriter.add_compares(sites)
+        images[probes] = rewriter.image()
+        site_offsets[probes] = rewriter.offsets_of(sites.rows).astype(np.uint32)
     addresses = found.instructions.address[found.function_starts]
     facts = Facts(
         key,
@@ -40,6 +46,8 @@ def rewrite(path: Path, key: str, choice: Choice) -> tuple[Facts, dict[Probes, b
         edges=rewriter.counters.edges,
         sites=sites.table,
         site_of_counter=sites.site_of_counter,
+        site_offsets=site_offsets,
+        strings=() if is_system_library(path) else found.strings,
         entry_points={
             name: address
             for address in addresses[~found.linker_stubs].tolist()
@@ -53,9 +61,7 @@ def rewrite(path: Path, key: str, choice: Choice) -> tuple[Facts, dict[Probes, b
         matched=frozenset(matched),
         opens_libraries=not is_system_library(path) and len(found.calls_to({"dlopen"})) > 0,
     )
-    images = {Probes.COUNTERS: rewriter.image()}
-    rewriter.add_compares(sites)
-    return facts, images | {Probes.COMPARES: rewriter.image()}
+    return facts, images
 
 
 class _Rewriter:
@@ -67,6 +73,7 @@ class _Rewriter:
         self._sites = 0
         self._copier = Copier(found, probed, self._counters_at + 4 * self.counters.group_starts[-1])
         self.moved, self._put = self._copier.moved, self._copier.assembler.put
+        self.offsets_of = self._copier.offsets_of
         self._cut, system_call, self._compare = map(self._copier.thunk, range(3))
 
         slot = self._copier.slot

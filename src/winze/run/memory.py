@@ -22,7 +22,7 @@ class SharedMemory:
         whole = np.ndarray((), layout, mmap.mmap(self.fd, layout.itemsize))
         self.batch = whole["batch"][()]
         self.runs, self.inputs, self.seen = whole["runs"], whole["inputs"], whole["seen"]
-        self._late = whole["late"]
+        self._late, self.is_forced = whole["late"], whole["is_forced"]
         self.edges, self.compares, self.texts = whole["edges"], whole["compares"], whole["texts"]
 
     def load(self, inputs: Sequence[bytes]) -> int:

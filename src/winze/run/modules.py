@@ -1,5 +1,6 @@
 """The modules of a running target, with their plans and one numbering of all their probes."""
 
+import bisect
 import os
 import pickle
 import subprocess
@@ -17,7 +18,7 @@ from winze.probes.choice import Choice, names_module
 from winze.probes.plan import Facts, Plan, Probes, plan, plan_name
 from winze.probes.selection import is_sanitizer_library, is_system_library
 from winze.run.machine import usable_cores
-from winze.run.protocol import CONSTANTS, FIRST_COUNTER, pack
+from winze.run.protocol import CONSTANTS, FIRST_COUNTER, MAX_FORCED, STRUCTS, pack
 
 _HARNESS, _INITIALIZE = "LLVMFuzzerTestOneInput", "LLVMFuzzerInitialize"
 _MAX_NAMED = 4
@@ -105,19 +106,32 @@ class Modules:
         )
         return np.concatenate([np.full(FIRST_COUNTER, -1), *shifted])
 
-    def placements(self, probes: Probes | None) -> list[bytes]:
+    def forcings(self, probes: Probes, sites: Sequence[int]) -> np.ndarray | None:
+        """For each module, what makes these compares pass. None if one of them cannot be made to."""
+        table = np.zeros((len(self.plans), MAX_FORCED), STRUCTS["forcing"])
+        for slot, site in enumerate(sites):
+            module = bisect.bisect_right(self.first_sites, site) - 1
+            if not (forcing := self.plans[module].forcing(probes, site - self.first_sites[module])):
+                return None
+            table[module, slot] = forcing
+        return table
+
+    def placements(self, probes: Probes | None, forced: Sequence[int] = ()) -> list[bytes]:
         """What the runtime needs to know of each module."""
+        forcings = self.forcings(probes or Probes.COUNTERS, forced)
+        assert forcings is not None
         return [
             pack(
                 "placement",
                 first_counter=first_counter,
                 first_site=first_site,
+                forced=forcing,
                 harness=each.facts.entry_points.get(_HARNESS, 0),
                 initialize=each.facts.entry_points.get(_INITIALIZE, 0),
                 plan=os.fsencode(each.image(probes)) if probes and each.facts.has_image else b"",
             )
-            for each, first_counter, first_site in zip(
-                self.plans, self.first_counters, self.first_sites, strict=True
+            for each, first_counter, first_site, forcing in zip(
+                self.plans, self.first_counters, self.first_sites, forcings, strict=True
             )
         ]
 

@@ -1,7 +1,7 @@
 """Run a target's inputs: in fast batches for the search, and one to a process for what is kept."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -148,6 +148,20 @@ class Runner:
         self.mode, self.reason = "fork", reason
         self._stage.rewindable = False
         self._close_servers(SEARCH, COMPARE)
+
+    @property
+    def forced(self) -> Sequence[int]:
+        return self._stage.forced
+
+    def force(self, sites: Sequence[int]) -> bool:
+        """Let just these compares always find their operands equal. False if that cannot be done."""
+        if self.modules.forcings(Probes.COUNTERS, sites) is None:
+            return False
+        self.memory.is_forced[list(self._stage.forced)] = False
+        self.memory.is_forced[list(sites)] = True
+        self._stage.forced = sites
+        self._close_servers(SEARCH, COMPARE)
+        return True
 
     def run_one(self, role: Role, data: bytes, fuel: int = ENDLESS_FUEL) -> Outcome:
         memory, server = self.memory, self._server(role)

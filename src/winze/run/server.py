@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -43,6 +43,7 @@ class Stage:
     announce: Callable[[str], None]
     modules: Modules | None = None
     rewindable: bool = True
+    forced: Sequence[int] = ()  # compares that always pass, except in fresh processes
 
 
 class Server:
@@ -107,7 +108,10 @@ class Server:
             output=os.fsencode(output_file),
         )
         with contextlib.suppress(ConnectionError):  # its end is reported below
-            for message in (*modules.placements(role.probes)[: len(paths)], settings):
+            for message in (
+                *modules.placements(role.probes, () if role.fresh else stage.forced)[: len(paths)],
+                settings,
+            ):
                 self._control.send(message)
         self._await_start()
 

@@ -168,6 +168,22 @@ def compare_probe(code: bytes) -> CompareProbe | None:
     return CompareProbe(probe, kind or Compare.INTEGERS, width, reads_result=kind is None)
 
 
+def always_equal(code: bytes) -> bytes | None:
+    """What to put over the compare that `code` starts with, so that it finds its operands equal."""
+    instruction = decode_one(code)
+    cleared = instruction.op0_register
+    if instruction.mnemonic == Mnemonic.CMP:
+        replacement = "39c0"  # cmp eax, eax
+    elif instruction.mnemonic == Mnemonic.CALL:
+        replacement = "31c0"  # xor eax, eax
+    elif instruction.mnemonic in (Mnemonic.SUB, Mnemonic.XOR) and RegisterExt.size(cleared) >= 4:
+        cleared = RegisterExt.full_register32(cleared)
+        replacement = _encode(Instruction.create_reg_reg(Code.XOR_R32_RM32, cleared, cleared))
+    else:
+        return None
+    return bytes.fromhex(replacement).ljust(instruction.len, b"\x90")
+
+
 def arguments_probe(kind: Compare, arguments: tuple[int, int, int]) -> CompareProbe:
     """The probe for a call that compares, given the positions of its two buffers and their length."""
     registers = ("7c", "74", "54", "4c")  # rdi, rsi, rdx, rcx

@@ -115,6 +115,8 @@ static struct module *load_plan(const struct dl_phdr_info *info, const struct pl
     describe_frames(module);
     list += plan->groups + 1;
     for (u32 i = 0; i < plan->references; i++) *(u32 *)(region + *list++) += base - region;
+    for (const struct forcing *each = placement->forced; each < placement->forced + MAX_FORCED; each++)
+        copy(region + plan->code + each->offset, each->code, each->size);
     u32 *patches = list;
     list += 2 * plan->patches;
     for (u32 i = 0; i < plan->landing_entries; i++, list += 2) ((u32 *)(region + plan->landings))[list[0]] = list[1];

@@ -11,6 +11,14 @@ typedef int64_t i64;
 enum { SAVED_FD = 200, CONTROL_FD = 232, SHARED_FD = 233, LIBRARY_FD = 234 };
 enum { PATH_BYTES = 4096, MAX_MODULES = 512, NAMES_BYTES = 65536 };
 
+// Code to put over a compare in a module's copy, so that a checksum always passes.
+enum { MAX_FORCED = 16 };
+struct forcing {
+    u32 offset;
+    u32 size;
+    char code[16];
+};
+
 // Starting: Python names the libraries to open early, and the runtime sends all its modules' paths. Each
 // name ends in a zero byte. Python answers with one `placement` for each module and then with `settings`.
 // The runtime sends one byte when it is ready.
@@ -20,6 +28,7 @@ struct placement {
     u64 harness;  // the addresses of LLVMFuzzerTestOneInput and LLVMFuzzerInitialize in the module, or 0
     u64 initialize;
     char plan[PATH_BYTES];  // empty to leave the module alone
+    struct forcing forced[MAX_FORCED];
     u64 results_at;
     char results[64];  // a file for what the probes write, if Python is to read it; its first page is the clock
 };
@@ -89,6 +98,7 @@ struct batch {
     u32 asks;
     i64 fuel;
     u32 skipped_hits;  // a compare is recorded only after this many visits
+    u32 forced_only;   // record the compares that are forced, rather than the others
     u32 running;
     u32 serial;  // counts runs
     u32 child;
@@ -139,5 +149,6 @@ struct shared {
     struct edge edges[MAX_EDGES];
     struct compare compares[MAX_COMPARES];
     u8 texts[MAX_TEXTS][2][TEXT_BYTES];
+    u8 is_forced[MAX_SITES];
     u32 seen[ENDINGS][MAX_COUNTERS];  // the counts seen so far, ORed together
 };
