@@ -29,7 +29,8 @@ class Elf:
         self.position_independent = binary.header.file_type == lief.ELF.Header.FILE_TYPE.DYN
         self.entry = binary.entrypoint
         self._segments = [s for s in binary.segments if s.type == lief.ELF.Segment.TYPE.LOAD]
-        self.base = min((s.virtual_address for s in self._segments), default=0)
+        self.segment_starts: list[int] = [s.virtual_address for s in self._segments]
+        self.base = min(self.segment_starts, default=0)
         content = memoryview(path.read_bytes())
         self._loaded = [
             (s.virtual_address, content[s.file_offset : s.file_offset + s.physical_size])
@@ -97,16 +98,20 @@ class Elf:
         }
 
     @cached_property
-    def stored_addresses(self) -> list[int]:
-        """Addresses in this module that the loader writes into its data."""
+    def stored_pointers(self) -> dict[int, int]:
+        """Addresses in this module that the loader writes into its data, by where it writes them."""
         packed = lief.ELF.Relocation.ENCODING.RELR
-        return [
-            int.from_bytes(self.read(r.address, 8), "little", signed=True)
+        return {
+            r.address: int.from_bytes(self.read(r.address, 8), "little", signed=True)
             if r.encoding == packed
             else r.addend
             for r in self._relocations
             if r.address not in self.slot_names
-        ]
+        }
+
+    @cached_property
+    def stored_addresses(self) -> list[int]:
+        return list(self.stored_pointers.values())
 
     @cached_property
     def _relocations(self) -> list[lief.ELF.Relocation]:

@@ -34,7 +34,7 @@ class Modules:
     def __init__(
         self, paths: Sequence[Path], announce: Callable[[str], None], choice: Choice, libraries: Sequence[str]
     ) -> None:
-        self.paths, self._choice = list(paths), choice
+        self.paths, self.choice = list(paths), choice
         for library in libraries:
             if not any(names_module(library, path) for path in paths):
                 raise TargetError(
@@ -68,7 +68,7 @@ class Modules:
             )
 
     def check_choice(self) -> None:
-        for pattern in self._choice.patterns:
+        for pattern in self.choice.patterns:
             if not any(pattern in each.facts.matched for each in self.plans):
                 from winze.binary.functions import Functions, suggestion  # slow to import
 
@@ -78,7 +78,7 @@ class Modules:
                     f"The code with probes is in {', '.join(path.name for path in own)}.\n"
                     + suggestion(map(Functions, own), pattern)
                 )
-        if self._choice.patterns and not self.edges:
+        if self.choice.patterns and not self.edges:
             raise UsageError("--only and --ignore leave no code to put probes in.\nChoose more.")
 
     def describe_unprobed(self) -> list[str]:
@@ -141,23 +141,20 @@ def _unplanned(path: Path) -> Plan:
 
 
 def _plan_in_other_processes(paths: dict[Path, str], choice: Choice, announce: Callable[[str], None]) -> None:
-    """Planning takes far more memory than fuzzing, and Python would never give it back."""
-
-    def fill_cache(path: Path) -> None:
-        code = "import pickle, sys, winze.probes.plan as p; p.plan(*pickle.load(sys.stdin.buffer))"
-        arguments = pickle.dumps((path, paths[path], choice))
-        # If it fails, planning again in this process gives the error.
-        if (
-            subprocess.run(
-                [sys.executable, "-P", "-c", code], input=arguments, capture_output=True
-            ).returncode
-            < 0
-        ):
-            raise MachineError(
-                f"Mapping {path} was killed, most likely for lack of memory.\nFree some and try again."
-            )
-
     if paths:
         announce(f"Mapping {', '.join(path.name for path in paths)} (first time only)")
         with ThreadPoolExecutor(usable_cores()) as pool:
-            list(pool.map(fill_cache, paths))
+            list(pool.map(lambda path: fill_cache_apart(path, plan, path, paths[path], choice), paths))
+
+
+def fill_cache_apart(binary: Path, function: Callable[..., object], *arguments: object) -> None:
+    """Analysis takes far more memory than fuzzing, and Python would never give it back.
+
+    If it fails, calling the function again in this process gives the error.
+    """
+    code = "import pickle, sys; function, arguments = pickle.load(sys.stdin.buffer); function(*arguments)"
+    call = pickle.dumps((function, arguments))
+    if subprocess.run([sys.executable, "-P", "-c", code], input=call, capture_output=True).returncode < 0:
+        raise MachineError(
+            f"Mapping {binary} was killed, most likely for lack of memory.\nFree some and try again."
+        )
