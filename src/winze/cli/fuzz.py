@@ -9,7 +9,7 @@ import time
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from winze.cli.fuzz_options import add_arguments
+from winze.cli.fuzz_options import add_arguments, with_target_options
 from winze.errors import UsageError
 from winze.fuzz.campaign import Campaign
 from winze.fuzz.crew import default_workers
@@ -18,11 +18,9 @@ from winze.fuzz.events import Goal, Seed
 from winze.fuzz.folder import DEFAULT_NAME, CampaignFolder
 from winze.fuzz.owner import Ending, Outcome, Owner, Session, Watcher
 from winze.fuzz.seeds import HELLO, SeedSet, load_seeds
-from winze.probes.choice import Choice
 from winze.report import summary
 from winze.report.plain import PlainLines
 from winze.report.terminal import PROGRESS, RESULTS
-from winze.run.confine import Limits
 from winze.run.program import find_program
 from winze.run.target import Target
 
@@ -124,15 +122,8 @@ def _all_seeds(stored: list[Seed], given: list[Seed]) -> list[Seed]:
 def _target(
     args: argparse.Namespace, program: Path, command: tuple[str, ...], given: SeedSet, earlier: Target | None
 ) -> Target:
-    limits = Limits(
-        memory_mb=Limits.memory_mb if args.memory_mb is None else args.memory_mb,
-        allow_write=tuple(args.allow_write),
-        confined=not args.unconfined,
-    )
-    extension = args.extension or given.extension or (earlier.extension if earlier else "")
-    timeout_ms, choice = args.timeout_ms or Target.timeout_ms, Choice(tuple(args.only), tuple(args.ignore))
-    libraries = tuple(os.path.abspath(name) if os.path.isfile(name) else name for name in args.libraries)
-    return Target(program, command, extension, timeout_ms, limits, choice, libraries)
+    extension = given.extension or (earlier.extension if earlier else "")
+    return with_target_options(Target(program, command, extension), args)
 
 
 def _view(campaign: Campaign, session: Session) -> AbstractContextManager[Watcher]:

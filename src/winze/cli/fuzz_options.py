@@ -2,11 +2,16 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from winze.cli.code_options import add_code_options
+from winze.probes.choice import Choice
+from winze.run.confine import Limits
+from winze.run.target import Target
 
 MAX_WORKERS = 256
 
@@ -28,9 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("campaign").add_argument
     add(
-        "-i", dest="seeds", metavar="SEEDS", type=_path, help='a file or folder (default: "hello"); - resumes'
+        "-i",
+        dest="seeds",
+        metavar="SEEDS",
+        type=some_path,
+        help='a file or folder (default: "hello"); - resumes',
     )
-    add("-o", dest="output", metavar="DIR", type=_path, required=True, help="the folder for the results")
+    add("-o", dest="output", metavar="DIR", type=some_path, required=True, help="the folder for the results")
     add("-M", "-S", dest="name", metavar="NAME", type=_name, help="use DIR/NAME, not DIR/default")
     add(
         "-x",
@@ -40,12 +49,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a dictionary file or folder; may be repeated",
     )
-    add("-j", dest="workers", metavar="N", type=_whole(1, MAX_WORKERS), help="workers (default: every core)")
-    add("-s", dest="random_seed", metavar="SEED", type=_whole(0, 2**64 - 1), help="the random seed")
+    add(
+        "-j",
+        dest="workers",
+        metavar="N",
+        type=whole_number(1, MAX_WORKERS),
+        help="workers (default: every core)",
+    )
+    add("-s", dest="random_seed", metavar="SEED", type=whole_number(0, 2**64 - 1), help="the random seed")
 
     add = parser.add_argument_group("stopping").add_argument
-    add("-V", dest="max_seconds", metavar="SECONDS", type=_seconds, help="stop after fuzzing this long")
-    add("-E", dest="max_runs", metavar="RUNS", type=_whole(1, 2**62), help="stop after this many runs")
+    add(
+        "-V",
+        dest="max_seconds",
+        metavar="SECONDS",
+        type=seconds_above_zero,
+        help="stop after fuzzing this long",
+    )
+    add("-E", dest="max_runs", metavar="RUNS", type=whole_number(1, 2**62), help="stop after this many runs")
     add(
         "--until",
         metavar="GOAL",
@@ -55,7 +76,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="stop at crash, exit=N or stall=SECONDS; exit with 1 if it is not met",
     )
     add("--fail-on-crash", action="store_true", help="exit with 1 if any input crashed the program")
+    add_target_options(parser)
 
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("target").add_argument
     add("-t", dest="timeout_ms", metavar="MS", type=_timeout, help="the limit for one run (default: 1000)")
     add("-m", dest="memory_mb", metavar="MB", type=_memory, help="the memory cap, or none (default: 2048)")
@@ -72,11 +96,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_code_options(parser, "a library that the program opens with dlopen, though not for any seed")
 
 
+def with_target_options(target: Target, args: argparse.Namespace) -> Target:
+    """The target's own extension and time limit stand where no option names another."""
+    limits = Limits(
+        memory_mb=Limits.memory_mb if args.memory_mb is None else args.memory_mb,
+        allow_write=tuple(args.allow_write),
+        confined=not args.unconfined,
+    )
+    return replace(
+        target,
+        extension=args.extension or target.extension,
+        timeout_ms=args.timeout_ms or target.timeout_ms,
+        limits=limits,
+        choice=Choice(tuple(args.only), tuple(args.ignore)),
+        libraries=tuple(os.path.abspath(name) if os.path.isfile(name) else name for name in args.libraries),
+    )
+
+
 def _refuse(text: str, wanted: str) -> argparse.ArgumentTypeError:
     return argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
 
 
-def _whole(lowest: int, highest: int) -> Callable[[str], int]:
+def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not (re.fullmatch(r"[0-9]{1,20}", text) and lowest <= int(text) <= highest):
             raise _refuse(text, f"a whole number from {lowest} to {highest}")
@@ -85,7 +126,7 @@ def _whole(lowest: int, highest: int) -> Callable[[str], int]:
     return parse
 
 
-def _seconds(text: str) -> float:
+def seconds_above_zero(text: str) -> float:
     if not (re.fullmatch(r"[0-9]*\.?[0-9]+", text) and 0 < float(text) < math.inf):
         raise _refuse(text, "a number of seconds above 0, such as 60")
     return float(text)
@@ -93,7 +134,7 @@ def _seconds(text: str) -> float:
 
 def _timeout(text: str) -> int:
     """AFL++'s `MS+` makes MS a ceiling, which it is here anyway."""
-    return _whole(5, 3_600_000)(text.removesuffix("+"))
+    return whole_number(5, 3_600_000)(text.removesuffix("+"))
 
 
 def _memory(text: str) -> int:
@@ -108,9 +149,9 @@ def _goal(text: str) -> tuple[str, float]:
     if text == "crash":
         return kind, 0
     if kind == "exit" and equals:
-        return kind, _whole(0, 255)(value)
+        return kind, whole_number(0, 255)(value)
     if kind == "stall" and equals:
-        return kind, _seconds(value)
+        return kind, seconds_above_zero(value)
     raise _refuse(text, "crash, exit=N or stall=SECONDS")
 
 
@@ -126,7 +167,7 @@ def _extension(text: str) -> str:
     return "." + text.removeprefix(".")
 
 
-def _path(text: str) -> Path:
+def some_path(text: str) -> Path:
     if not text:
         raise _refuse(text, "a path; if it comes from a shell variable, set that")
     return Path(text)
@@ -134,6 +175,6 @@ def _path(text: str) -> Path:
 
 def _existing_path(text: str) -> Path:
     try:
-        return _path(text).resolve(strict=True)
+        return some_path(text).resolve(strict=True)
     except (OSError, RuntimeError):
         raise _refuse(text, "a file or folder that exists; make it first") from None

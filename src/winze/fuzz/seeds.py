@@ -26,8 +26,11 @@ class SeedSet:
     notices: list[str]
 
 
-def load_seeds(source: Path, *, leave_out: Path | None = None) -> SeedSet:
-    """`leave_out` is the output folder, which may lie among the seeds."""
+def load_seeds(source: Path, *, leave_out: Path | None = None, as_corpus: bool = False) -> SeedSet:
+    """`leave_out` is the output folder, which may lie among the seeds.
+
+    In a corpus, an empty file is an input too, and each is named by its path.
+    """
     seeds: dict[bytes, Seed] = {}
     suffixes: Counter[str] = Counter()
     problems: defaultdict[str, list[Path]] = defaultdict(list)
@@ -41,10 +44,10 @@ def load_seeds(source: Path, *, leave_out: Path | None = None) -> SeedSet:
         except OSError as error:
             problems[_unreadable(error)].append(path)
             continue
-        if not data:
+        if not data and not as_corpus:
             problems[_EMPTY].append(path)
         elif data not in seeds:
-            seeds[data] = Seed(path.name, data)
+            seeds[data] = Seed(str(path) if as_corpus else path.name, data)
             suffixes[path.suffix] += not path.name.startswith(".")
             total += len(data)
         if len(seeds) > MAX_SEEDS or total > MAX_TOTAL_BYTES:
