@@ -1,7 +1,7 @@
 """One worker's search: mutate and solve its corpus, and confirm what comes of it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from winze.fuzz.budget import Activity, Budget
 from winze.fuzz.checksums import Checksums
 from winze.fuzz.closeness import Closeness
 from winze.fuzz.corpus import Corpus
-from winze.fuzz.coverage import Coverage
+from winze.fuzz.coverage import BUCKETS, Coverage
 from winze.fuzz.events import Find, Progress, Report, Task
 from winze.fuzz.havoc import havoc
 from winze.fuzz.judge import Judge
@@ -83,6 +83,11 @@ class Search:
                 self._add(task.seeds[index].data, parent=None)
             else:
                 self._corpus.add(task.seeds[index].data)
+
+    def assume_covered(self, features: Collection[int]) -> None:
+        """A corpus has these already, so they are not worth finding."""
+        for bucket in range(BUCKETS):  # one run has one count for each edge
+            self._coverage.add("queue", [each for each in features if each % BUCKETS == bucket])
 
     def adopt(self, find: Find) -> None:
         """Take in another worker's find. That one has confirmed it, and solves it."""
