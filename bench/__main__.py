@@ -13,6 +13,7 @@ from bench.errors import BenchError
 from bench.fuzzers import FUZZERS, WINZE
 from bench.sections import (
     counts,
+    formats,
     identical,
     jpeg,
     magic,
@@ -29,6 +30,7 @@ from bench.settings import Settings
 SECTIONS = {
     "speed": speed.measure,
     "jpeg": jpeg.measure,
+    "formats": formats.measure,
     "magic": magic.measure,
     "scaling": scaling.measure,
     "startup": startup.measure,
@@ -39,7 +41,7 @@ SECTIONS = {
     "planning": planning.measure,
     "relinkless": relinkless.measure,
 }
-WINZE_ONLY = {"scaling", "startup", "memory", "identical", "counts", "overhead", "planning"}
+WINZE_ONLY = {"formats", "scaling", "startup", "memory", "identical", "counts", "overhead", "planning"}
 
 
 def positive(text: str) -> int:
@@ -59,10 +61,14 @@ def parse_arguments() -> tuple[list[str], Settings]:
         "sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)"
     )
     parser.add_argument("--fuzzers", default=",".join(fuzzers), help="which to run (default: %(default)s)")
+    parser.add_argument(
+        "--target", action="append", default=[], help="in `speed`, `formats` and `race`, only this one"
+    )
     for flag, default, meaning in [
         ("--seeds", 5, "how many random seeds `jpeg` and `magic` try"),
         ("--seconds", 60, "length of a campaign in `speed`, `scaling` and `relinkless`"),
         ("--jpeg-seconds", 120, "limit of a search in `jpeg`"),
+        ("--format-seconds", 600, "limit of a search in `formats`"),
         ("--memory-seconds", 600, "length of the campaign in `memory`"),
     ]:
         parser.add_argument(flag, type=positive, default=default, metavar="N", help=f"{meaning} ({default})")
@@ -77,6 +83,8 @@ def parse_arguments() -> tuple[list[str], Settings]:
         seeds=range(1, arguments.seeds + 1),
         seconds=arguments.seconds,
         jpeg_seconds=arguments.jpeg_seconds,
+        format_seconds=arguments.format_seconds,
+        targets=arguments.target,
         memory_seconds=arguments.memory_seconds,
     )
 

@@ -19,7 +19,7 @@ from bench.targets import Target
 
 WINZE_COMMAND = Path(sys.executable).with_name("winze")
 MEMORY_CAP_MB = 2048  # The default of both winze and libFuzzer.
-WARM_UP_RUNS = 20_000
+WARM_UP_RUNS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,12 +59,12 @@ class Fuzzer(ABC):
 class Winze(Fuzzer):
     def start(self, plan: Plan) -> AbstractContextManager[Campaign]:
         program = plan.target.program(builds.WINZE)
-        warm_up(program)
+        warm_up(program, plan.target.arguments)
         campaign = self.new_campaign(plan)
         command = [WINZE_COMMAND, "fuzz", *afl_style_options(plan, campaign), "-j", len(plan.cores)]
         if plan.until_crash:
             command += ["--until", "crash"]
-        return campaign.running([*command, "--", program], plan.cores)
+        return campaign.running([*command, "--", program, *plan.target.arguments], plan.cores)
 
     def runs(self, campaign: Campaign) -> int:
         status = subprocess.run([WINZE_COMMAND, "status", campaign.output, "--json"], capture_output=True)
@@ -125,10 +125,22 @@ FUZZERS = (WINZE, AFL, CMPLOG, LIBFUZZER)
 
 
 @cache
-def warm_up(program: Path) -> None:
+def warm_up(program: Path, arguments: tuple[str, ...] = ()) -> None:
     """Fill winze's caches, as building does for the peers. The `startup` section times a cold start."""
     campaign = Campaign(f"warm-up/{program.name}")
-    command = [WINZE_COMMAND, "fuzz", "-j", 1, "-E", WARM_UP_RUNS, "-o", campaign.output, "--", program]
+    command = [
+        WINZE_COMMAND,
+        "fuzz",
+        "-j",
+        1,
+        "-E",
+        WARM_UP_RUNS,
+        "-o",
+        campaign.output,
+        "--",
+        program,
+        *arguments,
+    ]
     with campaign.running(command, CORES):
         campaign.finish()
 

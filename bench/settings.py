@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.fuzzers import Fuzzer
+from bench.targets import Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,3 +14,8 @@ class Settings:
     seconds: int
     jpeg_seconds: int
     memory_seconds: int
+    format_seconds: int
+    targets: Sequence[str]  # empty for all
+
+    def wants(self, target: Target) -> bool:
+        return not self.targets or target.name in self.targets

@@ -15,6 +15,12 @@ class Target:
     name: str
     program: Callable[[builds.Toolchain], Path]
     is_harness: bool = False
+    arguments: tuple[str, ...] = ()
+
+
+def stock(name: str, *arguments: str) -> Target:
+    """One of Debian's own programs, which only winze can fuzz."""
+    return Target(name, lambda _: Path("/usr/bin", name), arguments=arguments)
 
 
 DJPEG = Target(

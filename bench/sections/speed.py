@@ -12,7 +12,7 @@ from bench.targets import DJPEG, HARNESSES, Target
 def measure(settings: Settings) -> str:
     rows = []
     harness_leads = []
-    for target in (DJPEG, *HARNESSES):
+    for target in filter(settings.wants, (DJPEG, *HARNESSES)):
         speeds = {
             fuzzer: speed(fuzzer, target, settings.seconds)
             for fuzzer in settings.fuzzers

@@ -13,6 +13,7 @@ from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, SIGNALLED
 from winze.run.runner import FRESH, PLAIN, SEARCH, Outcome
 
 _FINE_TRIM, _ROUGH_TRIM = 32, 8
+_SLIGHT_GROWTH = 8
 _PLAIN_WORK = 4  # a run without probes counts no edges, so it is charged as this many with them
 
 
@@ -85,7 +86,10 @@ class Judge:
         features = self._coverage.new_features("queue", intact)
         if not intact.exited or not len(features):
             return data
-        pieces = _FINE_TRIM if self._coverage.has_new_counter(features) else _ROUGH_TRIM
+        is_new_ground = self._coverage.has_new_counter(features)
+        if not is_new_ground and len(data) <= len(self._corpus[origin.entry]) + _SLIGHT_GROWTH:
+            return data
+        pieces = _FINE_TRIM if is_new_ground else _ROUGH_TRIM
         origin = origin._replace(fuel=self._batches.fuel_for(intact.fuel_used))
         return self._trimmer.trim(data, intact, features, origin, pieces)
 

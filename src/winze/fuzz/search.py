@@ -34,6 +34,7 @@ _MIN_BATCH = 4
 _BARGAIN_HUNTS = 0.1  # of the batches: listing their edges slows them
 _VARIANT_WORTH = 0.05  # against a find that opens new ground
 _MAX_HEAVY = 64
+_TIME_LIMITS_BEFORE_WAITING = 8
 
 
 class Search:
@@ -55,7 +56,7 @@ class Search:
         self._budget = Budget()
         self._agendas = {activity: Agenda() for activity in _SOLVING}
         self._heavy: deque[Candidate] = deque(maxlen=_MAX_HEAVY)
-        self._entry = 0
+        self._entry = self._last_new_ground = 0
         # Each returns False if it has nothing to do.
         self._activities: dict[Activity, Callable[[], bool]] = {
             Activity.HAVOC: self._mutate,
@@ -110,6 +111,7 @@ class Search:
     def _confirm(self, candidate: Candidate) -> None:
         for data in self._judge.confirm(candidate):
             if is_new_ground := self._add(data, candidate.origin.entry):
+                self._last_new_ground = self._runner.work
                 self._lexicon.read_modules_of(self._corpus.schedule.latest_counters)
                 self._lexicon.promote(data, self._corpus[candidate.origin.entry])
             self._budget.credit(candidate.origin.activity, 1 if is_new_ground else _VARIANT_WORTH)
@@ -211,17 +213,25 @@ class Search:
         return True
 
     def _confirm_slow(self) -> bool:
-        if not self._heavy:
+        if not (self._heavy and self._can_wait()):
             return False
         self._confirm(_doing(Activity.CONFIRM_SLOW, self._heavy.pop()))
         return True
 
     def _hunt_hangs(self) -> bool:
         """An endless loop need not take any new edge."""
+        if not (self._batches.last_cut and self._can_wait()):
+            return False
         candidate, self._batches.last_cut = self._batches.last_cut, None
-        if candidate:
-            self._confirm(_doing(Activity.HUNT_HANGS, candidate))
-        return candidate is not None
+        self._confirm(_doing(Activity.HUNT_HANGS, candidate))
+        return True
+
+    def _can_wait(self) -> bool:
+        """A run to the time limit would hold up a young search, unless that has run dry."""
+        work = self._runner.work
+        return (
+            work > 2 * self._last_new_ground or work > _TIME_LIMITS_BEFORE_WAITING * self._runner.timeout_work
+        )
 
 
 def _doing(activity: Activity, candidate: Candidate) -> Candidate:

@@ -15,7 +15,7 @@ from winze.run.protocol import CUT, FIRST_COUNTER, LIST_EDGES, PHRASE_COUNTERS, 
 from winze.run.runner import SEARCH, Outcome
 
 _SPARE_WORK = 1.25  # a shorter input may be this much slower
-_MAX_WORK = 100_000_000
+_MAX_WORK = 10_000_000
 
 
 @kernel

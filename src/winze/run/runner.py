@@ -62,6 +62,7 @@ class Runner:
         self.target = target
         self.runs = 0  # whole ones: a run that was cut short does not count
         self.work = 0
+        self.timeout_work = target.timeout_ms * _WORK_PER_MS
         self._servers: dict[Role, Server] = {}
         self._rewinds = self._checks = self._disagreements = 0
         with ExitStack() as cleanup:
@@ -121,7 +122,7 @@ class Runner:
         endings = np.bincount(runs["ending"] & 3, minlength=4).tolist()
         self.runs += len(runs) - endings[CUT]
         if server.overrun:
-            self.work += self.target.timeout_ms * _WORK_PER_MS
+            self.work += self.timeout_work
             runs = runs[:-1]  # how far it got depends on the machine
         forks = (
             endings[SIGNALLED] + min(int(batch["spoils"]), len(runs)) + endings[CUT] * (not server.restores)
