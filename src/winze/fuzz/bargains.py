@@ -15,12 +15,13 @@ from winze.fuzz.arrays import (
 from winze.fuzz.kernels import kernel, whole
 from winze.run.protocol import EXITED
 
-WORK_PER_BYTE = 8
-_DISCOUNT = 0.7
+WORK_PER_BYTE = 16
+_MIN_SAVING = 12 * WORK_PER_BYTE
+_DISCOUNT = 0.7  # of the part of a price that lies above the lowest of all
 
 
 @kernel
-def find_bargains(runs: Runs, edges: Edges, prices: Prices, found: Numbers) -> int:
+def find_bargains(runs: Runs, edges: Edges, prices: Prices, lowest: int, found: Numbers) -> int:
     """List the runs that are bargains, and lower the prices of their edges. Return how many there are."""
     count = start = 0
     for index in range(len(runs)):
@@ -28,7 +29,12 @@ def find_bargains(runs: Runs, edges: Edges, prices: Prices, found: Numbers) -> i
         price, dearest = np.float32(runs[index]["work"] + WORK_PER_BYTE * runs[index]["size"]), np.float32(0)
         for at in range(start, end):
             dearest = max(dearest, prices[min(edges[at]["counter"], len(prices) - 1)])
-        if price < _DISCOUNT * dearest and runs[index]["ending"] == EXITED and not runs[index]["novel"]:
+        if (
+            price + _MIN_SAVING < dearest
+            and price - lowest < _DISCOUNT * (dearest - lowest)
+            and runs[index]["ending"] == EXITED
+            and not runs[index]["novel"]
+        ):
             for at in range(start, end):
                 counter = min(edges[at]["counter"], len(prices) - 1)
                 prices[counter] = min(prices[counter], price)

@@ -41,6 +41,7 @@ class Batches:
         self.last_cut: Candidate | None = None
         self.bargains: deque[Candidate] = deque()
         self.prices = np.zeros(runner.modules.counters, np.float32)  # the lowest for each edge that is known
+        self.lowest_price = 1 << 60
         self._found = np.zeros(MAX_BATCH, np.int64)
         self.max_fuel = _FUEL_PER_MS * runner.target.timeout_ms
 
@@ -67,7 +68,9 @@ class Batches:
             for found in map(candidate, (runs["novel"].nonzero()[0] + stretch.first).tolist()):
                 (self.slow if found.ending == CUT else self.candidates).append(found)
             if asks & LIST_EDGES:
-                bargains = self._found[: find_bargains(runs, memory.edges, self.prices, self._found)]
+                bargains = self._found[
+                    : find_bargains(runs, memory.edges, self.prices, self.lowest_price, self._found)
+                ]
                 self.bargains.extend(map(candidate, (bargains + stretch.first).tolist()))
             if self.last_cut is None and len(cuts := (runs["ending"] == CUT).nonzero()[0]):
                 self.last_cut = candidate(stretch.first + int(cuts[0]))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from winze.binary.template import Compare
-from winze.fuzz.arrays import Compares, Counts, Numbers, Runs, Sites, SmallNumbers
+from winze.fuzz.arrays import Compares, Counts, Numbers, Prices, Runs, Sites, SmallNumbers
+from winze.fuzz.bargains import WORK_PER_BYTE
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.kernels import kernel, signed, whole
 from winze.run.protocol import CUT
@@ -21,7 +22,9 @@ _MAX_KEPT_BYTES = 16384
 class Closest(NamedTuple):
     data: bytes
     origin: Origin
-    is_new: bool
+    gap: int
+    work: int
+    is_new: bool = False
 
 
 @kernel
@@ -31,6 +34,7 @@ def _find_closer(
     sites: Sites,
     open_ways: SmallNumbers,
     best: Counts,
+    prices: Prices,
     winners: SmallNumbers,
     moved: Numbers,
 ) -> int:
@@ -48,13 +52,15 @@ def _find_closer(
             ):
                 continue
             gap = abs(signed(records[index]["left"] - records[index]["right"], whole(sites[site]["width"])))
-            if 0 <= gap < best[site] - best[site] // 16:
+            price = runs[run]["work"] + WORK_PER_BYTE * runs[run]["size"]
+            is_cheaper = gap == best[site] and 2 * price < prices[site] and winners[site] != run
+            if 0 <= gap < best[site] - best[site] // 16 or is_cheaper:
                 if winners[site] < 0 and best[site] != _UNSEEN:
                     moved[count] = site
                     count += 1
                 if best[site] != _UNSEEN:
                     winners[site] = run
-                best[site] = gap
+                best[site], prices[site] = gap, price
         start = end
     return count
 
@@ -68,21 +74,24 @@ class Closeness:
             np.full(len(self._sites), -1, np.int32),
             np.zeros(len(self._sites), np.int64),
         )
-        self._closest: dict[int, tuple[bytes, Origin]] = {}
+        self._prices = np.zeros(len(self._sites), np.float32)
+        self._closest: dict[int, Closest] = {}
         self._improved: dict[int, None] = {}  # the latest last
         self._round: deque[int] = deque()
 
     def note(self, first: int, stop: int, origin: Origin) -> None:
         """Look at a stretch of runs with compares."""
         memory = self._memory
-        tables = (self._sites, self._open_ways, self._best, self._winners, self._moved)
+        tables = (self._sites, self._open_ways, self._best, self._prices, self._winners, self._moved)
         moved = self._moved[: _find_closer(memory.runs[first:stop], memory.compares, *tables)]
         inputs: dict[int, bytes] = {}
         for site, run in zip(moved.tolist(), self._winners[moved].tolist(), strict=True):
             if run not in inputs:
                 inputs[run] = memory.input(first + run, MAX_INPUT_BYTES)
             if len(inputs[run]) <= _MAX_KEPT_BYTES:
-                self._closest[site] = inputs[run], origin
+                self._closest[site] = Closest(
+                    inputs[run], origin, int(self._best[site]), int(self._prices[site])
+                )
                 self._improved.pop(site, None)
                 self._improved[site] = None
         self._winners[moved] = -1
@@ -95,7 +104,7 @@ class Closeness:
                 and self._open_ways[site]
                 and (self._best[site] or self._open_ways[site] > 0)
             ):
-                return Closest(*self._closest[site], is_new)
+                return self._closest[site]._replace(is_new=is_new)
             self._closest.pop(site, None)
         return None
 

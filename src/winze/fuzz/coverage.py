@@ -8,7 +8,16 @@ from collections.abc import Collection
 import numpy as np
 
 from winze.fuzz.events import Folder
-from winze.run.protocol import CUT, EXITED, FIRST_COUNTER, KEPT_MEMORY, TOP_BUCKET
+from winze.run.protocol import (
+    CUT,
+    EXITED,
+    FIRST_COUNTER,
+    FLAG_PHRASES,
+    KEPT_MEMORY,
+    PHRASE_COUNTERS,
+    PHRASES,
+    TOP_BUCKET,
+)
 from winze.run.runner import Outcome, Runner
 
 BUCKETS = 8
@@ -17,6 +26,10 @@ ANY_COUNT = np.uint32(0xFFFFFFFF)
 BUCKET_BITS = np.array([*(1 << bucket for bucket in range(BUCKETS - 1)), 2**32 - TOP_BUCKET], np.uint32)
 _BUCKET_OF = np.array([max(count.bit_length() - 1, 0) for count in range(TOP_BUCKET + 1)])
 _FIRST_FORGETTING = 1_000_000_000
+
+
+def is_phrase(counters: np.ndarray) -> np.ndarray:
+    return np.asarray((counters >= PHRASE_COUNTERS) & (counters < FIRST_COUNTER))
 
 
 class Coverage:
@@ -30,6 +43,7 @@ class Coverage:
         ways = np.bincount(self._site_of_counter + 1, minlength=len(modules.sites) + 1)[1:]
         # For each compare, the edges that it decides and no input has taken; -1 if it decides none.
         self.open_ways = np.where(ways, ways, -1).astype(np.int32)
+        self._phrases = 0
         self.has_unconfirmed, self._forget_at = False, _FIRST_FORGETTING
 
     def new_features(self, folder: Folder, outcome: Outcome) -> np.ndarray:
@@ -46,10 +60,15 @@ class Coverage:
         """An edge, an exit status or a phrase that the queue lacks."""
         return not self._confirmed["queue"][features // BUCKETS].all()
 
+    def phrase_asks(self, limit: int) -> int:
+        """Ask for new phrases, up to a limit: a program that prints back its input has no end of them."""
+        return (PHRASES | FLAG_PHRASES) * (self._phrases < limit)
+
     def add(self, folder: Folder, features: np.ndarray | Collection[int]) -> None:
         features = features if isinstance(features, np.ndarray) else np.fromiter(features, np.int64)
         counters, bits = features // BUCKETS, BUCKET_BITS[features % BUCKETS]
         if folder == "queue":
+            self._phrases += np.count_nonzero(is_phrase(counters) & (self._confirmed[folder][counters] == 0))
             sites = self._site_of_counter[self.new_edges(folder, features)]
             np.subtract.at(self.open_ways, sites[sites >= 0], 1)
             self._seen_by_runtime[EXITED, counters] |= bits

@@ -8,6 +8,7 @@ from winze.errors import WinzeError
 from winze.run.target import Target
 
 Folder = Literal["queue", "crashes", "hangs"]
+BARGAIN = "shrink"  # the operation of a find that takes known edges far more cheaply
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Find:
 
     folder: Folder
     data: bytes
-    operation: str  # seed, havoc or solve
+    operation: str  # seed, havoc, solve, climb or shrink
     parent: bytes | None  # the `digest` of the input that it grew from
     seed: int | None  # its index among the task's seeds, if it is one
     runs: int  # this worker's, so far

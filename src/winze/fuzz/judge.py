@@ -6,7 +6,7 @@ from winze.fuzz.batches import Batches, Candidate, Origin
 from winze.fuzz.checksums import Checksums
 from winze.fuzz.corpus import Corpus
 from winze.fuzz.coverage import Coverage
-from winze.fuzz.events import Find, Folder, Notice, Report, Task
+from winze.fuzz.events import BARGAIN, Find, Folder, Notice, Report, Task, digest
 from winze.fuzz.health import check_health, describe_denied_write
 from winze.fuzz.trim import Trimmer
 from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, SIGNALLED
@@ -81,6 +81,13 @@ class Judge:
                 return [repaired, form] if with_fault else [repaired]
         return []
 
+    def confirm_bargain(self, bargain: Candidate) -> bytes | None:
+        data = self._checksums.repair(bargain.data, bargain.origin)
+        if not (outcome := self._runner.run_one(FRESH, data, self._batches.max_fuel)).exited:
+            return None
+        self._keep("queue", data, outcome, bargain.origin, is_bargain=True)
+        return data
+
     def _trim(self, data: bytes, origin: Origin) -> bytes:
         intact = self._runner.run_one(SEARCH, data, origin.fuel)
         features = self._coverage.new_features("queue", intact)
@@ -126,6 +133,7 @@ class Judge:
         origin: Origin | None,
         verdict: Outcome | None = None,
         seed: int | None = None,
+        is_bargain: bool = False,
     ) -> None:
         features = self._coverage.new_features(folder, outcome)
         edges = self._coverage.new_edges(folder, features)
@@ -141,8 +149,8 @@ class Judge:
             Find(
                 folder=folder,
                 data=data,
-                operation=origin.activity.operation if origin else "seed",
-                parent=self._corpus.name_in_queue(origin.entry) if origin else None,
+                operation=BARGAIN if is_bargain else origin.activity.operation if origin else "seed",
+                parent=digest(self._corpus[origin.entry]) if origin else None,
                 seed=seed,
                 runs=self._runner.runs,
                 exit_status=verdict.status if verdict.exited else None,

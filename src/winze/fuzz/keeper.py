@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from winze.fuzz.campaign import Campaign
-from winze.fuzz.events import Find, Folder, Seed, digest
+from winze.fuzz.events import BARGAIN, Find, Folder, Seed, digest
 from winze.fuzz.folder import INPUT_FOLDERS, Saved
 
 
@@ -33,7 +33,9 @@ class Keeper:
 
         # A stored input that now ends another way, as after a rebuild, is a find for its new folder.
         stored, fresh = self._campaign.holding(find.folder, content), None
-        if stored is None and (is_new or find.meets_goal or (seed and not seed.stored_in)):
+        if stored is None and (
+            is_new or find.operation == BARGAIN or find.meets_goal or (seed and not seed.stored_in)
+        ):
             origin = seed.name if seed else None
             stored = fresh = self._campaign.save(find, parent=parent, origin=origin, cov=has_new_edge)
         if stored is None:

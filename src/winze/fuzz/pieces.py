@@ -21,6 +21,7 @@ from winze.run.runner import SEARCH
 _MAX_PIECE, _MAX_TAIL = 1024, 48
 _HEAD = 8  # a length field lies within this many bytes of its piece's start
 _MIN_GROWN = 4
+_MAX_KEYWORDS = 16
 _DISCOUNT = 0.7
 
 
@@ -44,12 +45,13 @@ class PieceFinder:
             len(self._counts), 2 * _MAX_PIECE, np.uint16
         )  # of the pieces that take each edge
 
-    def find(self, data: bytes, starts: list[int], changed_at: int, origin: Origin) -> Iterator[bytes]:
-        """For each start, the shortest piece that holds the change."""
+    def find(self, data: bytes, keywords: list[int], changed_at: int, origin: Origin) -> Iterator[bytes]:
+        """The shortest pieces that hold the change, and begin with one of the last keywords before it."""
         memory = self._runner.memory
         once = self._runner.run_one(SEARCH, data, origin.fuel)
         self._counts[once.counters] = once.counts
-        for start in sorted(starts, reverse=True):
+        leading = [start for start in keywords if start <= changed_at + 1][-2:]
+        for start in sorted({*leading, *_lengths_before(data, leading)}, reverse=True):
             rest = data[start : start + _MAX_PIECE]
             spans = [rest[:size].ljust(size, b"\0") for size in _sizes(rest, changed_at - start)]
             trials = [data[:start] + span + data[start:] for span in spans]
@@ -66,6 +68,21 @@ class PieceFinder:
                     self._shortest[won] = len(spans[best])
                     yield spans[best]
         self._counts[once.counters] = 0
+
+    def drop_each(self, data: bytes, keywords: list[int], origin: Origin) -> None:
+        """Try the input without what lies between two keywords. Any bargain among these is set aside."""
+        trials = [
+            data[:start] + data[end:]
+            for starts in (keywords, _lengths_before(data, keywords))
+            for index, start in enumerate(starts[:_MAX_KEYWORDS])
+            for end in starts[index + 1 : index + 4]
+        ]
+        list(self._batches.run_inputs(SEARCH, trials, origin, LIST_EDGES))
+
+
+def _lengths_before(data: bytes, keywords: list[int]) -> list[int]:
+    """A piece may start with its length rather than its keyword."""
+    return [start - 4 for start in keywords if start >= 4 and data[start - 4 : start].count(0) >= 2]
 
 
 def _sizes(rest: bytes, changed_at: int) -> list[int]:

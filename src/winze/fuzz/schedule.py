@@ -6,8 +6,8 @@ take it. Edges with little work behind them, the rare and the recent, win the dr
 
 import numpy as np
 
+from winze.fuzz.coverage import is_phrase
 from winze.fuzz.pool import Column
-from winze.run.protocol import FIRST_COUNTER, PHRASE_COUNTERS
 
 SLICE_WORK = 2_000_000
 _DRAWS = 24
@@ -36,31 +36,30 @@ class Schedule:
     def unvisited(self) -> int:
         return int(np.count_nonzero(self._slices.values == 0))
 
-    def add(self, counters: np.ndarray, price: int, work: int) -> bool:
-        """True if the entry takes some edge first, or far more cheaply than any before it."""
+    def add(self, counters: np.ndarray, price: int, work: int) -> np.ndarray:
+        """Return the counters that the entry takes first, or far more cheaply than any before it."""
         entry = len(self._price)
         self._price.append(price)
         self._run_work.append(work)
         self._slices.append(0)
         self._titles.append(0)
         fresh = counters[self._edge_of_counter[counters] < 0]
-        self.latest_counters = fresh  # those that this entry is the first to take
         if len(fresh):
             self._edge_of_counter[fresh] = len(self._champion) + np.arange(len(fresh))
             self._champion.extend(np.full(len(fresh), entry))
             self._edge_slices.extend(np.zeros(len(fresh)))
-            is_phrase = (fresh >= PHRASE_COUNTERS) & (fresh < FIRST_COUNTER)
-            self._edge_weight.extend(np.where(is_phrase, _PHRASE_WEIGHT, 1))
-            if not is_phrase.all():
+            self._edge_weight.extend(np.where(is_phrase(fresh), _PHRASE_WEIGHT, 1))
+            if not is_phrase(fresh).all():
                 self._drawn.append(entry)
 
         edges, champion, titles = self._edge_of_counter[counters], self._champion.values, self._titles.values
-        won = edges[self._price.values[champion[edges]] > self._price.values[entry]]
+        best_prices = self._price.values[champion[edges]]
+        won = edges[best_prices > self._price.values[entry]]
         losers = champion[won]
         champion[won] = entry
         # What was spent on a far dearer input has taught little.
-        renewed = won[self._price.values[losers] > _RENEWAL * price]
-        self._edge_slices.values[renewed] = 0
+        is_renewed = best_prices > _RENEWAL * price
+        self._edge_slices.values[edges[is_renewed]] = 0
         np.subtract.at(titles, losers, 1)
         for loser in set(losers[titles[losers] == 0].tolist()):
             del self._edges[loser]
@@ -68,7 +67,7 @@ class Schedule:
         if titles[entry]:
             self._edges[entry] = edges.astype(np.min_scalar_type(len(champion)))
             self.champions = np.flatnonzero(titles)
-        return len(fresh) + len(renewed) > 0
+        return np.append(fresh, counters[is_renewed])
 
     def next(self) -> int:
         if not self._drawn:

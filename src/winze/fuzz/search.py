@@ -12,7 +12,7 @@ from winze.fuzz.budget import Activity, Budget
 from winze.fuzz.checksums import Checksums
 from winze.fuzz.closeness import Closeness
 from winze.fuzz.corpus import Corpus
-from winze.fuzz.coverage import BUCKETS, Coverage
+from winze.fuzz.coverage import BUCKETS, Coverage, is_phrase
 from winze.fuzz.events import Find, Progress, Report, Task
 from winze.fuzz.havoc import havoc
 from winze.fuzz.judge import Judge
@@ -28,11 +28,18 @@ _SOLVING = (
     Activity.SOLVE_NEW_GROUND,
     Activity.SOLVE_STRONG_LEAD,
     Activity.SOLVE_WEAK_LEAD,
+    Activity.SOLVE_PHRASE,
     Activity.SOLVE_VARIANT,
 )
 _MIN_BATCH = 4
 _BARGAIN_HUNTS = 0.1  # of the batches: listing their edges slows them
-_VARIANT_WORTH = 0.05  # against a find that opens new ground
+_WORTH = {
+    Activity.SOLVE_NEW_GROUND: 1.0,
+    Activity.SOLVE_PHRASE: 0.1,
+    Activity.SOLVE_VARIANT: 0.05,
+}  # of a find
+_NEAR_MISS = 8
+_MAX_PHRASES = 1024
 _MAX_HEAVY = 64
 _TIME_LIMITS_BEFORE_WAITING = 8
 
@@ -50,7 +57,7 @@ class Search:
         self.tokens = Tokens(task.tokens, runner.modules.sites)
         self._closeness = Closeness(self._batches, self._coverage.open_ways, self._random)
         self._solver = Solver(
-            self._batches, self._coverage.open_ways, self.tokens, self._closeness, checksums, self._random
+            self._batches, self._coverage, self.tokens, self._closeness, checksums, self._random
         )
         self._lexicon = Lexicon(runner.modules, self.tokens.words)
         self._budget = Budget()
@@ -99,30 +106,35 @@ class Search:
         """Do a few milliseconds of whatever is most due."""
         batches, before = self._batches, self._runner.work
         if batches.candidates:
+            activity = batches.candidates[0].origin.activity
             self._confirm(batches.candidates.popleft())
         elif batches.bargains:
             bargain = batches.bargains.popleft()
-            self._add(bargain.data, bargain.origin.entry, saved=False)
+            activity = bargain.origin.activity
+            if (data := self._judge.confirm_bargain(bargain)) is not None:
+                self._add(data, bargain.origin.entry)
         else:
             activity = next(each for each in self._budget.most_due() if self._activities[each]())
-            self._budget.charge(activity, self._runner.work - before)
             self._coverage.forget_unconfirmed(before)
+        self._budget.charge(activity, self._runner.work - before)
 
     def _confirm(self, candidate: Candidate) -> None:
         for data in self._judge.confirm(candidate):
-            if is_new_ground := self._add(data, candidate.origin.entry):
-                self._last_new_ground = self._runner.work
-                self._lexicon.read_modules_of(self._corpus.schedule.latest_counters)
-                self._lexicon.promote(data, self._corpus[candidate.origin.entry])
-            self._budget.credit(candidate.origin.activity, 1 if is_new_ground else _VARIANT_WORTH)
+            self._budget.credit(candidate.origin.activity, _WORTH[self._add(data, candidate.origin.entry)])
 
-    def _add(self, data: bytes, parent: int | None, saved: bool = True) -> bool:
+    def _add(self, data: bytes, parent: int | None) -> Activity:
+        """Return the activity that is to solve it."""
         corpus, entry = self._corpus, len(self._corpus)
-        is_new_ground = corpus.add(data, stands_for=None if saved else parent)
-        origin = corpus.origin(entry, Activity.SOLVE_NEW_GROUND if is_new_ground else Activity.SOLVE_VARIANT)
-        problem = Problem(data, None if parent is None else corpus[parent], origin, teaches=True)
-        self._agendas[origin.activity].add(problem, corpus.schedule.run_work(entry))
-        return is_new_ground
+        before = None if parent is None else corpus[parent]
+        ground = corpus.add(data)
+        activity = Activity.SOLVE_PHRASE if len(ground) else Activity.SOLVE_VARIANT
+        if not is_phrase(ground).all():
+            activity, self._last_new_ground = Activity.SOLVE_NEW_GROUND, self._runner.work
+            self._lexicon.read_modules_of(ground if entry else ground[:0])
+            self._lexicon.promote(data, before or data)
+        problem = Problem(data, before, corpus.origin(entry, activity), teaches=True)
+        self._agendas[activity].add(problem, corpus.schedule.run_work(entry))
+        return activity
 
     def _solve_next(self, activity: Activity) -> bool:
         if problem := self._agendas[activity].take(self._runner.work):
@@ -133,9 +145,7 @@ class Search:
         """With other nudges, and perhaps for later visits of the compares that loops visit often."""
         corpus, random = self._corpus, self._random
         entry = corpus.schedule.next()
-        if not self._agendas[Activity.SOLVE_NEW_GROUND].can_afford(
-            corpus.schedule.run_work(entry), self._runner.work
-        ):
+        if not self._can_afford(corpus.schedule.run_work(entry)):
             return False
         origin = corpus.origin(entry, Activity.SOLVE_AGAIN)
         counts = self._runner.run_one(SEARCH, corpus[entry], origin.fuel).counts
@@ -150,6 +160,9 @@ class Search:
             )
         )
         return True
+
+    def _can_afford(self, run_work: int) -> bool:
+        return self._agendas[Activity.SOLVE_NEW_GROUND].can_afford(run_work, self._runner.work)
 
     def _solve(self, problem: Problem) -> None:
         self._entry = problem.origin.entry
@@ -171,18 +184,17 @@ class Search:
         return True
 
     def _climb(self) -> bool:
-        """Mutate with compares on, so that coming closer to turning one counts."""
+        """Mutate with compares on, so that coming closer to turning one counts, as does a new message."""
         schedule = self._corpus.schedule
         if (closest := self._closeness.next()) and (closest.is_new or self._random.integers(2)):
             data, origin = closest.data, closest.origin._replace(activity=Activity.CLIMB)
-            if closest.is_new:
-                problem = Problem(data, None, origin._replace(activity=Activity.SOLVE_VARIANT))
-                self._agendas[Activity.SOLVE_VARIANT].add(problem, schedule.run_work(origin.entry))
+            if closest.is_new and closest.gap <= _NEAR_MISS and self._can_afford(closest.work):
+                self._solve(Problem(data, None, origin))
         else:
             entry = schedule.next()
             data, origin = self._corpus[entry], self._corpus.origin(entry, Activity.CLIMB)
         count = self._fill_batch(data, schedule.runs_per_slice(origin.entry) // 4)
-        for stretch in self._batches.run(COMPARE, count, origin):
+        for stretch in self._batches.run(COMPARE, count, origin, self._coverage.phrase_asks(_MAX_PHRASES)):
             self._closeness.note(*stretch, origin)
         return True
 

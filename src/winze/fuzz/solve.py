@@ -9,16 +9,18 @@ import numpy as np
 from winze.binary.template import Compare
 from winze.fuzz import leads
 from winze.fuzz.batches import Batches, Origin
+from winze.fuzz.budget import Activity
 from winze.fuzz.checksums import Checksums
 from winze.fuzz.closeness import Closeness
 from winze.fuzz.copying import copy_wanted_values
+from winze.fuzz.coverage import Coverage
 from winze.fuzz.edits import EDIT, Edits, apply_edits
 from winze.fuzz.influence import INFLUENCE, find_influences, link_records
 from winze.fuzz.pieces import PieceFinder
 from winze.fuzz.proposals import propose_from_influences
 from winze.fuzz.ties import propose_from_ties
 from winze.fuzz.tokens import Tokens
-from winze.run.protocol import CUT, LIST_EDGES, PHRASES, TEXT_BYTES
+from winze.run.protocol import CUT, LIST_EDGES, TEXT_BYTES
 from winze.run.runner import COMPARE, FORK_WORK, SEARCH
 from winze.run.target import MAX_INPUT_BYTES
 
@@ -27,6 +29,7 @@ _MAX_INFLUENCES = 1 << 15
 _STAGE_WORK = 10_000_000  # what the nudges of one input may cost, and its edits again
 _MIN_STAGE_RUNS = 96
 _PADDINGS = (4, 16, 64, 256, 1024, 4096)
+_MAX_PHRASES = 16384
 _FILLER = ord("A")
 _RECORDS_BEFORE_PARTING = 8
 _FRONTIER = 3  # a run that fails does so at one of the last compares that its input moves
@@ -64,7 +67,7 @@ class Solver:
     def __init__(
         self,
         batches: Batches,
-        open_ways: np.ndarray,
+        coverage: Coverage,
         tokens: Tokens,
         closeness: Closeness,
         checksums: Checksums,
@@ -72,7 +75,8 @@ class Solver:
     ) -> None:
         self._batches, self._runner, self._memory = batches, batches.runner, batches.runner.memory
         self._sites = self._runner.modules.sites
-        self._open_ways, self._tokens, self._random = open_ways, tokens, random
+        self._coverage, self._open_ways = coverage, coverage.open_ways
+        self._tokens, self._random = tokens, random
         self._cursors, self._streaks = (
             np.full(len(self._sites), -1, np.int32),
             np.zeros(len(self._sites), np.uint8),
@@ -108,11 +112,11 @@ class Solver:
             return self.solve(problem._replace(parent=None, places=None))
         self._tokens.learn_words(log.records, log.texts, influences)
         if problem.teaches:
-            starts = self._tokens.learn_keywords(data, change, log.records, influences)
-            # A length may come before its keyword.
-            starts += [start - 4 for start in starts if start >= 4 and data[start - 4 : start].count(0) >= 2]
-            for piece in self._piece_finder.find(data, starts, change, origin):
+            keywords = self._tokens.learn_keywords(data, change, log.records, influences)
+            for piece in self._piece_finder.find(data, keywords, change, origin):
                 self._tokens.pieces.add(piece)
+            if origin.activity == Activity.SOLVE_NEW_GROUND:
+                self._piece_finder.drop_each(data, keywords, origin)
 
         # Compares with a way that nothing has taken come first, and the last of a run before its first.
         is_open = self._open_ways[log.records["site"]] > 0
@@ -192,7 +196,9 @@ class Solver:
     ) -> Iterator[Lead]:
         memory, rows = self._memory, self._edits.rows[:count]
         frontier = int(np.unique(influences["record"])[-_FRONTIER:].min(initial=len(log.records)))
-        for edits, stretch in self._run_edits(content, rows, self._edits.texts, origin, LIST_EDGES | PHRASES):
+        for edits, stretch in self._run_edits(
+            content, rows, self._edits.texts, origin, LIST_EDGES | self._coverage.phrase_asks(_MAX_PHRASES)
+        ):
             runs, ratings = memory.runs[stretch], np.zeros((len(rows[edits]), 2), np.int64)
             self._closeness.note(stretch.start, stretch.stop, origin)
             tables = (self._open_ways, self._streaks, self._known_leads)

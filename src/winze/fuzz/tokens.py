@@ -67,7 +67,7 @@ class Tokens:
     def learn_keywords(
         self, data: bytes, changed_at: int, base: np.ndarray, influences: np.ndarray
     ) -> list[int]:
-        """Learn the keywords that lead up to a new input's change, and return where they start."""
+        """Learn the keywords that lead up to a new input's change, and return where all of them start."""
         matched = self._matched_bytes(data, base, influences)
         keywords: list[list[int]] = []
         for at in matched:
@@ -79,7 +79,7 @@ class Tokens:
         for start, end in leading:
             if end - start <= _MAX_WORD:
                 self.words.add(data[start:end])
-        return [start for start, _ in leading]
+        return [start for start, _ in keywords]
 
     def _matched_bytes(self, data: bytes, base: np.ndarray, influences: np.ndarray) -> list[int]:
         """Bytes that the target takes as they are and finds to be what it was looking for."""

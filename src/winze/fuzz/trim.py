@@ -9,9 +9,9 @@ from winze.fuzz.arrays import (
     Runs,
 )
 from winze.fuzz.batches import Batches, Origin
-from winze.fuzz.coverage import ANY_COUNT, BUCKET_BITS, BUCKETS
+from winze.fuzz.coverage import ANY_COUNT, BUCKET_BITS, BUCKETS, is_phrase
 from winze.fuzz.kernels import kernel, whole
-from winze.run.protocol import CUT, FIRST_COUNTER, LIST_EDGES, PHRASE_COUNTERS, PHRASES
+from winze.run.protocol import CUT, LIST_EDGES, PHRASES
 from winze.run.runner import SEARCH, Outcome
 
 _SPARE_WORK = 1.25  # a shorter input may be this much slower
@@ -40,8 +40,9 @@ class Trimmer:
     ) -> bytes:
         """Try without each half, each quarter, and so on down to one part in `pieces`."""
         give_up_at = self._runner.work + _MAX_WORK
-        is_phrase = (intact.counters >= PHRASE_COUNTERS) & (intact.counters < FIRST_COUNTER)
-        self._required[intact.counters[~is_phrase]] = ANY_COUNT  # old phrases come and go with echoes
+        self._required[intact.counters[~is_phrase(intact.counters)]] = (
+            ANY_COUNT  # these come and go with echoes
+        )
         self._required[new_features // BUCKETS] = BUCKET_BITS[new_features % BUCKETS]
         self._wanted = int(np.count_nonzero(self._required[intact.counters])) or 1
         size = 1 << (len(data) // 2).bit_length() >> 1

@@ -1,5 +1,6 @@
 // What a program says is coverage too: one that is driven by tables takes the same edges for every answer.
-// Each pair of neighbouring words has a counter. Numbers and echoes of the input are left out.
+// Each word has a counter, or one for each word that it follows after a space.
+// Numbers and echoes of the input are left out.
 #include "runtime.h"
 
 enum { MIN_WORD = 3 };
@@ -30,7 +31,8 @@ static bool holds(const u8 *text, u64 size, const u8 *word, u32 length) {
 
 void note_phrases(struct run *run, u32 asks) {
     const u8 *said = shared->batch.said, *input = shared->inputs + run->offset % INPUT_BYTES;
-    u32 size = MIN(shared->batch.said_bytes, SAID_BYTES), previous = 0;
+    u32 size = MIN(shared->batch.said_bytes, SAID_BYTES), previous = 0, previous_end = 0;
+    if (!(asks & FLAG_PHRASES)) asks &= ~FLAG_NEW;
     u64 input_size = MIN(run->size, ECHO_BYTES), path_size = text_length(settings.input, PATH_BYTES);
     for (u32 at = 0; at < size && is_text(said[at]); at++) {
         u32 start = at, hash = 0;
@@ -41,9 +43,10 @@ void note_phrases(struct run *run, u32 asks) {
         if (!is_word || at - start < MIN_WORD) continue;
         if (holds((u8 *)settings.input, path_size, said + start, at - start)) continue;
         if (holds(input, input_size, said + start, at - start)) continue;
+        if (start != previous_end + 1 || said[previous_end] != ' ') previous = 0;
         u32 counter = PHRASE_COUNTERS + ((previous * 31 + hash) * 0x9e3779b1u >> 16);
         if (noted[counter] != shared->batch.serial) note(run, asks, counter, 1);
         noted[counter] = shared->batch.serial;
-        previous = hash;
+        previous = hash, previous_end = at;
     }
 }
