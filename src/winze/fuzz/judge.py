@@ -62,12 +62,11 @@ class Judge:
 
     def _test_rewinding(self, data: bytes, fresh: Outcome) -> None:
         runner = self._runner
-        if runner.mode == "rewind" and fresh.exited:
+        while runner.mode == "rewind" and fresh.exited:
             _, *rewound = (runner.run_one(SEARCH, data) for _ in range(3))
-            if runner.mode == "rewind" and not any(
-                run.exited and run.status == fresh.status for run in rewound
-            ):
-                runner.fall_back_to_fork("it ends differently in a fresh process")
+            if runner.mode != "rewind" or any(run.exited and run.status == fresh.status for run in rewound):
+                return
+            runner.fall_back("it ends differently in a fresh process")
 
     def confirm(self, candidate: Candidate) -> list[bytes]:
         """Return the forms of it that have joined the queue."""

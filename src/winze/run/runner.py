@@ -134,20 +134,24 @@ class Runner:
     def _review_rewinding(self, server: Server, runs: int) -> None:
         self._rewinds += runs - 2 * int(self.memory.batch["spoils"])
         if self._rewinds < 0:
-            self.fall_back_to_fork(_explain_call(int(self.memory.batch["spoiled_by"])))
+            self.fall_back(_explain_call(int(self.memory.batch["spoiled_by"])))
         elif server.deaths:
-            self.fall_back_to_fork("its process did not survive being rewound")
+            self.fall_back("its process did not survive being rewound")
 
     def note_agreement(self, agreed: bool) -> None:
         """Say whether a fresh process ended as a run of the search did."""
         self._checks += 1
         self._disagreements += not agreed
         if self.mode == "rewind" and self._disagreements >= max(_MIN_DISAGREEMENTS, self._checks / 4):
-            self.fall_back_to_fork("it ends differently in a fresh process")
+            self.fall_back("it ends differently in a fresh process")
 
-    def fall_back_to_fork(self, reason: str) -> None:
-        self.mode, self.reason = "fork", reason
-        self._stage.rewindable = False
+    def fall_back(self, reason: str) -> None:
+        """To the next safer way to run: rewinding to the start of main, and then forking."""
+        if self._stage.skips_prelude:
+            self._stage.skips_prelude = False
+        else:
+            self.mode, self.reason, self._stage.rewindable = "fork", reason, False
+        self._rewinds = self._checks = self._disagreements = 0
         self._close_servers(SEARCH, COMPARE)
 
     @property

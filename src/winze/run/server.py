@@ -43,6 +43,7 @@ class Stage:
     announce: Callable[[str], None]
     modules: Modules | None = None
     rewindable: bool = True
+    skips_prelude: bool = True
     forced: Sequence[int] = ()  # compares that always pass, except in fresh processes
 
 
@@ -99,6 +100,7 @@ class Server:
             server=role.number,
             reuse=self.reuses,
             restore=self.restores,
+            prelude=stage.skips_prelude,
             probed=role.probes is not None,
             reads_stdin=target.reads_stdin,
             check_leaks=role.fresh,

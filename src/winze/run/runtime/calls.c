@@ -18,6 +18,7 @@ static bool changed_mask, changed_timer;
 static long old_umask = -1;
 
 void charge(u64 work) {
+    if (watch == PRELUDE) return;
     if ((shared->batch.system_work + work) / WORK_PER_FUEL > (u64)shared->batch.fuel) cut();
     shared->batch.system_work += work;
 }
@@ -147,6 +148,8 @@ static u64 nanoseconds(const struct timespec *span) {
 int system_call(struct system_call *call) {
     long *a = call->arguments;
     if (watch == IDLE) return NATIVE;
+    if (watch == PRELUDE && !belongs_to_prelude(call)) end_prelude();
+    if (watch == PRELUDE && call->number != SYS_getrandom) return NATIVE;
     charge(CALL_WORK);
     switch (call->number) {
     case SYS_write:

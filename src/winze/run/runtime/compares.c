@@ -17,7 +17,7 @@ void log_compare(u64 left, u64 right, u64 length, u32 site) {
     if (shared->is_forced[site] != batch->forced_only) return;
     u32 hit = hits[site] >> 32 == batch->serial ? hits[site] : 0;
     hits[site] = (u64)batch->serial << 32 | (hit + 1);
-    if (watch == IDLE || hit - batch->skipped_hits >= HITS_PER_SITE || index >= MAX_COMPARES) return;
+    if (watch < WATCHING || hit - batch->skipped_hits >= HITS_PER_SITE || index >= MAX_COMPARES) return;
     if (kind >= STRINGS) {
         if (text >= MAX_TEXTS || !left || !right) return;
         left = record_text(shared->texts[text][0], (char *)left, length, kind);

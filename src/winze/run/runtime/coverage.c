@@ -33,7 +33,7 @@ static inline __attribute__((always_inline)) void scan(struct run *run, u32 asks
         if (!((*marks)[0] | (*marks)[1] | (*marks)[2] | (*marks)[3])) continue;
         u32 ran = 0;  // this multiplication gathers the low bits of eight bytes
         for (int word = 0; word < 4; word++) ran |= ((*marks)[word] * 0x0102040810204080 >> 56) << 8 * word;
-        *marks = (words){0};
+        *marks = *(words *)(module->lasting_marks + group);
         for (; ran; ran &= ran - 1) {
             u32 function = group + __builtin_ctz(ran), end = starts[function + 1] / LANES;
             for (u32 i = starts[function] / LANES; i < end; i++) {
@@ -59,6 +59,16 @@ __attribute__((target_clones("avx2", "default"))) static void scan_modules(struc
         if (asks & LIST_EDGES) scan(run, asks | LIST_EDGES, module);
         else scan(run, asks & ~LIST_EDGES, module);
     }
+}
+
+// A function marks itself only on entry, and those of the prelude are not entered again.
+void forget_start(void) {
+    for (struct module *module = modules; module < modules + module_count; module++) {
+        if (!module->plan.groups) continue;
+        if (!module->lasting_marks) module->lasting_marks = reserve(module->plan.groups + sizeof(words));
+        if (watch == PRELUDE) copy(module->lasting_marks, module->region + module->plan.marks, module->plan.groups);
+    }
+    collect(&(struct run){0}, 0);
 }
 
 void collect(struct run *run, u32 asks) {

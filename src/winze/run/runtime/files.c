@@ -35,9 +35,15 @@ void restore_descriptors(void) {
     for (int fd = 0; fd < FILES; fd++) {
         if (!first_kinds[fd]) continue;
         SYS(dup3, SAVED_FD + fd, fd, first_flags[fd]);
-        if (fd > 2) SYS(lseek, fd, first_positions[fd], SEEK_SET);
     }
+    restore_positions();
     real = false;
+}
+
+// Every child shares them with the process that it was forked from.
+void restore_positions(void) {
+    for (int fd = 3; fd < FILES; fd++)
+        if (first_kinds[fd]) SYS(lseek, fd, first_positions[fd], SEEK_SET);
 }
 
 void offer_input(const u8 *data, u64 size) {

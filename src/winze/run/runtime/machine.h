@@ -23,6 +23,19 @@ static inline void zero(void *to, u64 size) {
     __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(0) : "memory");
 }
 
+struct vector_state {
+    u8 bytes[512];
+} __attribute__((aligned(16)));
+
+static inline void save_vectors(struct vector_state *state) { __asm__ volatile("fxsave64 %0" : "=m"(*state)); }
+static inline void restore_vectors(const struct vector_state *state) { __asm__ volatile("fxrstor64 %0" : : "m"(*state)); }
+
+// The function gets the lowest address in use on the old stack.
+static inline _Noreturn void call_on_stack(void (*function)(u8 *old_stack), u8 *top) {
+    __asm__ volatile("lea -128(%%rsp), %%rdi; mov %1, %%rsp; call *%0" : : "a"(function), "d"(top) : "memory");
+    __builtin_unreachable();
+}
+
 static inline void write_jump(u8 *at, u8 *to) {
     at[0] = 0xe9;
     *(int32_t *)(at + 1) = to - (at + JUMP_SIZE);

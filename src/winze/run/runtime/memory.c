@@ -55,8 +55,8 @@ static void add_range(u8 *start, u8 *end, bool from_file) {
     ranges[range_count++] = (struct span){start, end, (u8 *)from_file};
 }
 
-// Writable private memory, without the runtime's own and the stack below the program's arguments.
-static void list_ranges(void) {
+// Writable private memory, without the runtime's own and the unused part of the stack.
+static void list_ranges(u8 *stack_pointer) {
     static char text[1 << 20];
     int file = SYS(openat, AT_FDCWD, "/proc/self/maps", O_RDONLY);
     char *end = text;
@@ -67,18 +67,18 @@ static void list_ranges(void) {
         bool wanted = at[1] == 'w' && at[3] == 'p', from_file = false;
         while (at < end && *at++ != '\n') from_file |= *at == '/';
         if (!wanted) continue;
-        if (start <= stack_base && stack_base < stop) start = stack_base;
+        if (start <= stack_pointer && stack_pointer <= stack_base && stack_base < stop) start = stack_pointer;
         add_range(start, MIN(stop, __ehdr_start), from_file);
         add_range(MAX(start, (u8 *)whole_pages((u64)_end)), stop, from_file);
     }
 }
 
-void take_snapshot(void) {
+void take_snapshot(u8 *stack_pointer) {
     int pagemap = SYS(openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY);
     SYS(dup3, pagemap, PAGEMAP_FD, O_CLOEXEC);
     SYS(close, pagemap);
     first_break = heap_break = real_break = (u8 *)SYS(brk, 0);
-    list_ranges();
+    list_ranges(stack_pointer);
     for (struct span *range = ranges; range < ranges + range_count; range++) {
         bool from_file = range->saved;
         // Copying is fastest between equal places in a page.
@@ -141,6 +141,7 @@ bool track_memory_call(struct system_call *call) {
     long *a = call->arguments, number = call->number;
     if (number == SYS_brk) return call->number = (long)move_break((u8 *)a[0]), true;
     struct span *old = mapping_with((u8 *)a[0], a[1]);
+    if (number == SYS_munmap && !old) return call->number = 0, true;  // the next run needs it again
     bool is_new = number == SYS_mmap && !(a[3] & MAP_FIXED);
     if (mapping_count == MAX_MAPPINGS || !(is_new || old) || (number == SYS_mremap && a[3] & MREMAP_FIXED)) return false;
     charge(KERNEL_WORK);

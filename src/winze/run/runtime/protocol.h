@@ -37,6 +37,7 @@ struct settings {
     u32 server;   // its number in `batch.turn`
     u32 reuse;    // run many inputs in one child
     u32 restore;  // the child's memory can be put back
+    u32 prelude;  // run the start of main only once
     u32 probed;   // hold the clock and the random numbers still, and tune malloc
     u32 reads_stdin;
     u32 check_leaks;

@@ -48,6 +48,7 @@ struct module {
     u8 *base, *region;
     struct plan plan;
     u32 *group_starts, first_counter;
+    u8 *lasting_marks;  // of the functions that a run may be inside from its start
 };
 extern struct module modules[MAX_MODULES];
 extern u32 module_count;
@@ -67,10 +68,12 @@ void describe_frames(const struct module *module);
 extern int (*target_main)(int argc, char **argv, char **environment);
 int serve(int argc, char **argv, char **environment);
 _Noreturn void end_run(u32 ending, u32 status);
+void end_prelude(void);
 void cut(void);
 
 // coverage.c
 void refuel(i64 fuel);
+void forget_start(void);
 void note(struct run *run, u32 asks, u32 counter, u32 count);
 void collect(struct run *run, u32 asks);
 
@@ -86,23 +89,28 @@ struct system_call {
     long number, arguments[6];  // a served call's result replaces its number
 };
 enum { SERVED, NATIVE };
-enum watch { IDLE, WATCHING, TRACKING };  // between runs; in a run; in a run that can still be undone
+// Between runs; before the program has looked at its input; in a run; in a run that can still be undone.
+enum watch { IDLE, PRELUDE, WATCHING, TRACKING };
 extern enum watch watch;
 extern u32 clock_reads;
 int system_call(struct system_call *call);
 void charge(u64 work);
 void undo_signal_changes(void);
 
+// prelude.c
+bool belongs_to_prelude(const struct system_call *call);
+
 // files.c
 void save_descriptors(void);
 void restore_descriptors(void);
+void restore_positions(void);
 void offer_input(const u8 *data, u64 size);
 void make_files_real(void);
 bool serve_file_call(struct system_call *call);
 
 // memory.c
 extern u8 *stack_base;
-void take_snapshot(void);
+void take_snapshot(u8 *stack_pointer);
 void restore_memory(void);
 bool track_memory_call(struct system_call *call);
 u64 heap_growth(void);

@@ -14,7 +14,8 @@
 enum { MAX_HARNESS_HEAP = 256 << 20, RUNS_BETWEEN_HEAP_CHECKS = 4096 };
 
 int (*target_main)(int argc, char **argv, char **environment);
-static void *after_run[5];
+static void *after_prelude[5], *after_run[5];
+static u32 prelude_clock_reads;
 static long blocks_kept;
 static int (*check_leaks)(void);
 
@@ -42,7 +43,8 @@ static struct run *current_run(void) { return &shared->runs[shared->batch.next %
 
 static struct run *begin_run(void) {
     struct batch *batch = &shared->batch;
-    batch->system_work = batch->cut = batch->said_bytes = clock_reads = 0;
+    batch->system_work = batch->cut = batch->said_bytes = 0;
+    clock_reads = prelude_clock_reads;
     batch->serial++;
     batch->running = 1;
     refuel(batch->fuel);
@@ -105,10 +107,10 @@ static void rewind_process(void) {
     if (snapshot_worn()) SYS(exit_group, 0);
 }
 
-static _Noreturn void run_many(int argc, char **argv, char **environment) {
+static _Noreturn void run_many(u8 *stack_pointer) {
     if (settings.restore) {
-        save_descriptors();
-        take_snapshot();
+        restore_positions();
+        take_snapshot(stack_pointer);
     }
     if (__builtin_setjmp(after_run)) rewind_process();
     enum watch ability = settings.restore ? TRACKING : WATCHING;
@@ -118,7 +120,7 @@ static _Noreturn void run_many(int argc, char **argv, char **environment) {
         watch = ability;
         if (!harness) {
             offer_input(shared->inputs + run->offset, run->size);
-            exit(target_main(argc, argv, environment));
+            __builtin_longjmp(after_prelude, 1);
         }
         blocks_kept = 0;
         call_harness(run);
@@ -147,18 +149,14 @@ static void reap(int child) {
     if (left == 0) batch->count = batch->next;
 }
 
-int serve(int argc, char **argv, char **environment) {
-    int (*watch_heap)(void *, void *) = dlsym(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
-    if (harness && watch_heap && settings.probed) watch_heap(count_block, uncount_block);
-    if (settings.check_leaks) check_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
-    dlerror(), dlerror();  // the second call frees the message of a failed look-up
-    if (harness && initialize_harness) initialize_harness(&argc, &argv);
-    collect(&(struct run){0}, 0);  // forget the edges of start-up
-
-    struct sigaction on_hangup = {.sa_handler = end_everything}, targets_own;
-    sigaction(SIGHUP, &on_hangup, &targets_own);
-    SYS(prctl, PR_SET_CHILD_SUBREAPER, 1);
-    SYS(write, CONTROL_FD, "", 1);
+// Returns only in a child, with the target's own signal settings.
+static void fork_on_request(void) {
+    struct sigaction on_hangup = {.sa_handler = end_everything}, on_child = {.sa_handler = SIG_DFL}, own[2];
+    u64 all_but_hangup = ~(1ul << (SIGHUP - 1)), own_mask;
+    if (settings.restore) save_descriptors();
+    SYS(rt_sigprocmask, SIG_SETMASK, &all_but_hangup, &own_mask, 8);
+    sigaction(SIGHUP, &on_hangup, &own[0]);
+    sigaction(SIGCHLD, &on_child, &own[1]);
     for (;;) {
         await_input();
         if (settings.reuse) refuel(INT64_MAX);  // for the target's fork handlers
@@ -170,8 +168,41 @@ int serve(int argc, char **argv, char **environment) {
         shared->batch.children++;
         reap(child);
     }
-    sigaction(SIGHUP, &targets_own, NULL);
-    if (settings.reuse) run_many(argc, argv, environment);
+    sigaction(SIGHUP, &own[0], NULL);
+    sigaction(SIGCHLD, &own[1], NULL);
+    SYS(rt_sigprocmask, SIG_SETMASK, &own_mask, 0, 8);
+}
+
+// Called inside one of the program's system calls, to which it returns once for every run.
+void end_prelude(void) {
+    static u8 own_stack[1 << 16] __attribute__((aligned(16)));  // the program's is put back under its feet
+    static struct vector_state vectors;
+    save_vectors(&vectors);
+    forget_start();
+    watch = IDLE;
+    prelude_clock_reads = clock_reads;
+    fork_on_request();
+    if (!__builtin_setjmp(after_prelude)) call_on_stack(run_many, own_stack + sizeof own_stack);
+    restore_vectors(&vectors);
+}
+
+int serve(int argc, char **argv, char **environment) {
+    int (*watch_heap)(void *, void *) = dlsym(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
+    if (harness && watch_heap && settings.probed) watch_heap(count_block, uncount_block);
+    if (settings.check_leaks) check_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
+    dlerror(), dlerror();  // the second call frees the message of a failed look-up
+    if (harness && initialize_harness) initialize_harness(&argc, &argv);
+    forget_start();
+    SYS(prctl, PR_SET_CHILD_SUBREAPER, 1);
+    SYS(write, CONTROL_FD, "", 1);
+    if (settings.restore && !harness) {
+        await_input();
+        watch = PRELUDE;
+        if (!settings.prelude) end_prelude();
+        exit(target_main(argc, argv, environment));
+    }
+    fork_on_request();
+    if (settings.reuse) run_many(stack_base);
     SYS(close, CONTROL_FD);
     offer_input(shared->inputs + current_run()->offset, current_run()->size);
     make_files_real();
