@@ -27,10 +27,12 @@ SHELL_FORMS = {
     "case_statement": "case",
     "function_definition": "function",
 }
-ELEMENTS = """a abbr acronym address applet b bdo big blockquote button caption center cite code colgroup dd del dfn
-dir div dl dt em fieldset font form frameset h1 h2 h3 h4 h5 h6 i iframe ins kbd label legend li map menu noframes
-noscript object ol optgroup option p pre q s samp script select small span strike strong style sub sup table tbody
-td textarea tfoot th thead title tr tt u ul var"""
+ELEMENTS = """
+a abbr acronym address applet b bdo big blockquote button caption center cite code colgroup dd del dfn dir
+div dl dt em fieldset font form frameset h1 h2 h3 h4 h5 h6 i iframe ins kbd label legend li map menu
+noframes noscript object ol optgroup option p pre q s samp script select small span strike strong style sub
+sup table tbody td textarea tfoot th thead title tr tt u ul var
+"""
 SHELL = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 
 

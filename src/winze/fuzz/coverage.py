@@ -68,7 +68,9 @@ class Coverage:
         features = features if isinstance(features, np.ndarray) else np.fromiter(features, np.int64)
         counters, bits = features // BUCKETS, BUCKET_BITS[features % BUCKETS]
         if folder == "queue":
-            self._phrases += np.count_nonzero(is_phrase(counters) & (self._confirmed[folder][counters] == 0))
+            self._phrases += int(
+                np.count_nonzero(is_phrase(counters) & (self._confirmed[folder][counters] == 0))
+            )
             sites = self._site_of_counter[self.new_edges(folder, features)]
             np.subtract.at(self.open_ways, sites[sites >= 0], 1)
             self._seen_by_runtime[EXITED, counters] |= bits
