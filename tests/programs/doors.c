@@ -1,4 +1,5 @@
 /* doors [FILE]: a few easy endings, each with its own message, for the tests of a campaign. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,9 @@ int main(int argc, char **argv) {
 #endif
 #ifdef HANGS
     if (!memcmp(text, "WAIT", 4)) sleep(1000);
+    if (!memcmp(text, "STOP", 4)) raise(SIGSTOP);
+    for (volatile int spinning = !memcmp(text, "SPIN", 4); spinning;) continue;
+    for (char *volatile block; !memcmp(text, "GROW", 4);) memset(block = malloc(1 << 20), 1, 1 << 20);
 #endif
     return leave(2, "no such door");
 }

@@ -16,14 +16,15 @@ from winze.run.target import MAX_INPUT_BYTES
 
 _INTEGERS = int(Compare.INTEGERS)
 _UNSEEN = 2**32 - 1  # larger gaps lie between addresses, or are the solver's business
+_NEAR_MISS = 8
 _MAX_KEPT_BYTES = 16384
 
 
 class Closest(NamedTuple):
     data: bytes
     origin: Origin
-    gap: int
     work: int
+    to_solve: bool
     is_new: bool = False
 
 
@@ -54,13 +55,14 @@ def _find_closer(
             gap = abs(signed(records[index]["left"] - records[index]["right"], whole(sites[site]["width"])))
             price = runs[run]["work"] + WORK_PER_BYTE * runs[run]["size"]
             is_cheaper = gap == best[site] and 2 * price < prices[site] and winners[site] != run
-            if 0 <= gap < best[site] - best[site] // 16 or is_cheaper:
+            has_moved = prices[site] > 0
+            if 0 <= gap < best[site] - best[site] // 16 * has_moved or is_cheaper:
                 if winners[site] < 0 and best[site] != _UNSEEN:
                     moved[count] = site
                     count += 1
                 if best[site] != _UNSEEN:
-                    winners[site] = run
-                best[site], prices[site] = gap, price
+                    winners[site], prices[site] = run, price
+                best[site] = gap
         start = end
     return count
 
@@ -89,9 +91,9 @@ class Closeness:
             if run not in inputs:
                 inputs[run] = memory.input(first + run, MAX_INPUT_BYTES)
             if len(inputs[run]) <= _MAX_KEPT_BYTES:
-                self._closest[site] = Closest(
-                    inputs[run], origin, int(self._best[site]), int(self._prices[site])
-                )
+                # Solving is worth its cost when an operand has just been seen to move, and near the goal.
+                to_solve = site not in self._closest or self._best[site] <= _NEAR_MISS
+                self._closest[site] = Closest(inputs[run], origin, int(self._prices[site]), to_solve)
                 self._improved.pop(site, None)
                 self._improved[site] = None
         self._winners[moved] = -1

@@ -11,7 +11,15 @@ from winze.fuzz.arrays import (
 )
 from winze.fuzz.kernels import below, fill, kernel, move, step, whole
 from winze.fuzz.lengths import keep_lengths_true, read_number, write_number
-from winze.fuzz.text import PUNCTUATION, is_text, next_match, separate, skip_tokens, token_start
+from winze.fuzz.text import (
+    MAX_INVENTED,
+    invent_token,
+    is_text,
+    next_match,
+    separate,
+    skip_tokens,
+    token_start,
+)
 from winze.run.target import MAX_INPUT_BYTES
 
 FLIP, BYTE, SMALL, ADD, EDGE_VALUE, TRUNCATE, DELETE, FILL, OWN, OTHER, SEGMENT, TAIL, WORD, PIECE, QUOTE = (
@@ -170,9 +178,9 @@ def _splice_tokens(
     if operation == DELETE:
         end = start
     elif operation == FILL:
-        source, start = data, limit  # the first byte of spare room
-        data[start] = PUNCTUATION[below(state, len(PUNCTUATION))]
-        end, replaced = start + 1, min(replaced, below(state, 2))
+        source, start = data, limit  # in the spare room
+        end = start + invent_token(state, data, start)
+        replaced = min(replaced, end - start) * below(state, 2)
     elif operation <= OTHER:
         start = token_start(source, start, end, start + below(state, end - start))
         end = skip_tokens(source, start, end, tokens if below(state, 2) else _block_size(state, 32))
@@ -209,7 +217,7 @@ def havoc(
     limit = min(MAX_INPUT_BYTES, len(parent) + max(_MIN_GROWTH, len(parent)))
     offset, text_odds = 0, 3 * is_text(parent)
     for index in range(len(runs)):
-        if offset + limit >= len(inputs):
+        if offset + limit + MAX_INVENTED > len(inputs):
             return index
         data, size = inputs[offset:], len(parent)
         move(data, 0, parent, 0, size)

@@ -11,6 +11,7 @@ from winze.fuzz.arrays import (
     Bytes,
     Compares,
     NumberRows,
+    Numbers,
     Record,
     Runs,
     Sites,
@@ -20,12 +21,11 @@ from winze.fuzz.arrays import (
 from winze.fuzz.edits import EditRows
 from winze.fuzz.kernels import kernel, step, whole
 
-NO_LEAD, WEAK, STRONG = range(3)
+NO_LEAD, WEAK, STRONG, URGENT = range(4)
 MEMORY_BYTES = 1 << 22
 _MASK, _BIT, _SWITCH, _STRINGS = map(int, (Compare.MASK, Compare.BIT, Compare.SWITCH, Compare.STRINGS))
 _INTEGERS = int(Compare.INTEGERS)
 _TURNS = 3  # later differences belong to whatever the first ones led to
-_STEPS = 1
 _REPAIRS = 4  # attempts for each pair of compares
 
 
@@ -68,6 +68,37 @@ def _recall(memory: np.ndarray, aimed_site: int, site: int, how: int) -> int:
     return int(times)
 
 
+@step
+def _extend(streak: int, byte: int) -> int:
+    """A streak is the bytes that one compare has found equal in a row: their hash, above their number."""
+    return ((streak >> 8) * 1009 + byte & 0xFFFFFFFF) << 8 | streak + 1 & 255 if byte else 0
+
+
+@step
+def _rate_sequel(
+    memory: np.ndarray,
+    aimed_site: int,
+    site: int,
+    outcome: int,
+    streak: int,
+    open_ways: int,
+    is_step: bool,
+    scale: int,
+) -> int:
+    """Rate one compare that went another way because an edit did what it was meant to."""
+    rating, matched = NO_LEAD, streak & 255
+    if is_step and not _recall(memory, aimed_site, site, -2 - outcome - 4 * scale):
+        rating = WEAK
+    if matched and site == aimed_site and not _recall(memory, -2, site, streak):
+        rating = STRONG if matched > 1 else WEAK  # the start of another word of a table
+    if not _recall(memory, aimed_site, site, outcome * 256 + matched):
+        if matched > 1:
+            rating = URGENT
+        elif open_ways > 0 or (open_ways < 0 and not _recall(memory, -1, site, outcome)):
+            rating = STRONG
+    return rating
+
+
 @kernel
 def rate_leads(
     base: Compares,
@@ -81,7 +112,7 @@ def rate_leads(
     records: Compares,
     texts: Texts,
     open_ways: SmallNumbers,
-    streaks: Bytes,
+    streaks: Numbers,
     memory: Bytes,
     ratings: NumberRows,
 ) -> None:
@@ -101,7 +132,7 @@ def rate_leads(
                 stop = index
                 break
             outcome, match = _outcome(record, sites, texts), cursors[site]
-            streaks[site] = streaks[site] + 1 if outcome == 0 and record["left"] & np.uint64(255) else 0
+            streaks[site] = _extend(streaks[site], whole(record["left"]) & 255 if outcome == 0 else 0)
             before = -1
             if match >= 0:
                 cursors[site], before = next_of_site[match], _outcome(base[match], sites, base_texts)
@@ -116,18 +147,18 @@ def rate_leads(
             if first_turned < aim and turns == 1 and before == 0 and open_ways[aimed_site] > 0:
                 # On its way to a wall the edit broke an equality, such as a length or a checksum.
                 rating = STRONG * (_recall(memory, aimed_site, site, -1 - 4 * scale) < _REPAIRS)
-            elif first_turned == aim and not _recall(memory, aimed_site, site, outcome * 256 + streaks[site]):
-                is_first = open_ways[site] < 0 and not _recall(memory, -1, site, outcome)
-                if open_ways[site] > 0 or is_first or streaks[site] > 1:
-                    rating = STRONG
-            if (
-                turns == 2
-                and first_turned == aim >= frontier
-                and edits[run]["length"]
-                and sites[aimed_site]["kind"] != _SWITCH
-            ):
+            elif first_turned == aim:
+                is_step = (
+                    turns == 2
+                    and aim >= frontier
+                    and edits[run]["length"] > 0
+                    and sites[aimed_site]["kind"] != _SWITCH
+                )
                 rating = max(
-                    rating, WEAK * (_recall(memory, aimed_site, site, -2 - outcome - 4 * scale) < _STEPS)
+                    rating,
+                    _rate_sequel(
+                        memory, aimed_site, site, outcome, streaks[site], open_ways[site], is_step, scale
+                    ),
                 )
         for index in range(start, stop):
             streaks[records[index]["site"]] = 0

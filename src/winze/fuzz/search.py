@@ -17,11 +17,12 @@ from winze.fuzz.events import Find, Progress, Report, Task
 from winze.fuzz.havoc import havoc
 from winze.fuzz.judge import Judge
 from winze.fuzz.kernels import random_state
+from winze.fuzz.leads import URGENT, WEAK
 from winze.fuzz.lexicon import Lexicon
 from winze.fuzz.lighten import lighten
 from winze.fuzz.solve import Problem, Solver
 from winze.fuzz.tokens import Tokens
-from winze.run.protocol import HITS_PER_SITE, LIST_EDGES, MAX_BATCH
+from winze.run.protocol import FIRST_COUNTER, HITS_PER_SITE, LIST_EDGES, MAX_BATCH
 from winze.run.runner import COMPARE, SEARCH, Runner
 
 _SOLVING = (
@@ -31,14 +32,13 @@ _SOLVING = (
     Activity.SOLVE_PHRASE,
     Activity.SOLVE_VARIANT,
 )
-_MIN_BATCH = 4
+_MIN_BATCH, _FIRST_BATCH = 4, 64
 _BARGAIN_HUNTS = 0.1  # of the batches: listing their edges slows them
 _WORTH = {
     Activity.SOLVE_NEW_GROUND: 1.0,
     Activity.SOLVE_PHRASE: 0.1,
     Activity.SOLVE_VARIANT: 0.05,
 }  # of a find
-_NEAR_MISS = 8
 _MAX_PHRASES = 1024
 _MAX_HEAVY = 64
 _TIME_LIMITS_BEFORE_WAITING = 8
@@ -62,6 +62,7 @@ class Search:
         self._lexicon = Lexicon(runner.modules, self.tokens.words)
         self._budget = Budget()
         self._agendas = {activity: Agenda() for activity in _SOLVING}
+        self._urgent: list[Problem] = []
         self._heavy: deque[Candidate] = deque(maxlen=_MAX_HEAVY)
         self._entry = self._last_new_ground = 0
         # Each returns False if it has nothing to do.
@@ -113,6 +114,9 @@ class Search:
             activity = bargain.origin.activity
             if (data := self._judge.confirm_bargain(bargain)) is not None:
                 self._add(data, bargain.origin.entry)
+        elif self._urgent:
+            activity = Activity.SOLVE_NEW_GROUND
+            self._solve(self._urgent.pop())
         else:
             activity = next(each for each in self._budget.most_due() if self._activities[each]())
             self._coverage.forget_unconfirmed(before)
@@ -130,7 +134,7 @@ class Search:
         activity = Activity.SOLVE_PHRASE if len(ground) else Activity.SOLVE_VARIANT
         if not is_phrase(ground).all():
             activity, self._last_new_ground = Activity.SOLVE_NEW_GROUND, self._runner.work
-            self._lexicon.read_modules_of(ground if entry else ground[:0])
+            self._lexicon.read_modules_of(ground if entry else np.array([FIRST_COUNTER]))
             self._lexicon.promote(data, before or data)
         problem = Problem(data, before, corpus.origin(entry, activity), teaches=True)
         self._agendas[activity].add(problem, corpus.schedule.run_work(entry))
@@ -167,12 +171,15 @@ class Search:
     def _solve(self, problem: Problem) -> None:
         self._entry = problem.origin.entry
         for lead in self._solver.solve(problem):
-            activity = Activity.SOLVE_STRONG_LEAD if lead.strong else Activity.SOLVE_WEAK_LEAD
+            activity = Activity.SOLVE_WEAK_LEAD if lead.rating == WEAK else Activity.SOLVE_STRONG_LEAD
             origin = problem.origin._replace(activity=activity)
             next_step = problem._replace(
                 data=lead.data, parent=problem.data, origin=origin, teaches=True, bit=0, places=lead.places
             )
-            self._agendas[activity].add(next_step, lead.work + self._runner.run_work)
+            if lead.rating == URGENT:
+                self._urgent.append(next_step)
+            else:
+                self._agendas[activity].add(next_step, lead.work + self._runner.run_work)
 
     def _mutate(self) -> bool:
         corpus, before = self._corpus, self._runner.work
@@ -188,7 +195,7 @@ class Search:
         schedule = self._corpus.schedule
         if (closest := self._closeness.next()) and (closest.is_new or self._random.integers(2)):
             data, origin = closest.data, closest.origin._replace(activity=Activity.CLIMB)
-            if closest.is_new and closest.gap <= _NEAR_MISS and self._can_afford(closest.work):
+            if closest.is_new and closest.to_solve and self._can_afford(closest.work):
                 self._solve(Problem(data, None, origin))
         else:
             entry = schedule.next()
@@ -206,7 +213,7 @@ class Search:
             self.tokens.pieces.pool.parts,
             self._lexicon.pool.parts,
         )
-        runs = memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH)]
+        runs = memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH, _FIRST_BATCH + self._runner.runs // 4)]
         content = np.frombuffer(bytearray(parent), np.uint8)
         return havoc(self._state, content, corpus.schedule.champions, *pools, runs, memory.inputs)
 

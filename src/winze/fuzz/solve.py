@@ -48,7 +48,7 @@ class Problem(NamedTuple):
 
 class Lead(NamedTuple):
     data: bytes
-    strong: bool
+    rating: int
     work: int
     places: np.ndarray
 
@@ -79,7 +79,7 @@ class Solver:
         self._tokens, self._random = tokens, random
         self._cursors, self._streaks = (
             np.full(len(self._sites), -1, np.int32),
-            np.zeros(len(self._sites), np.uint8),
+            np.zeros(len(self._sites), np.int64),
         )
         self._influences = np.zeros(_MAX_INFLUENCES, INFLUENCE)
         self._closeness, self._checksums = closeness, checksums
@@ -213,7 +213,7 @@ class Solver:
                 causes = influences["at"][influences["record"] == turned]
                 places = np.union1d(causes, rows[edits.start + index]["at"] + _NEAR).astype(np.int32)
                 places = places[(places >= 0) & (places < len(data))]
-                yield Lead(data, rating == leads.STRONG, int(runs["work"][index]), places)
+                yield Lead(data, rating, int(runs["work"][index]), places)
 
 
 def _first_difference(ours: np.ndarray, theirs: np.ndarray) -> int:

@@ -5,8 +5,9 @@ import numpy as np
 from winze.fuzz.kernels import below, move, step
 
 _IN_WORD = np.array([chr(byte).isalnum() or byte == ord("_") or byte > 127 for byte in range(256)])
-PUNCTUATION = np.frombuffer(b"    \n\n,,;;(())<<>>==\"\"''..--//::[]{}!#$%&*+?@\\^`|~\t\r0011aaxe", np.uint8)
+_PUNCTUATION = np.frombuffer(b"    \n\n,,;;(())<<>>==\"\"''..--//::[]{}!#$%&*+?@\\^`|~\t\r0011aaxe", np.uint8)
 _SAMPLE = 256
+MAX_INVENTED = 20
 
 
 @step
@@ -34,12 +35,25 @@ def skip_tokens(data: np.ndarray, at: int, end: int, count: int) -> int:
 
 
 @step
+def invent_token(state: np.ndarray, data: np.ndarray, at: int) -> int:
+    """Write a number, a mark or any printable byte, and return its length."""
+    kind = below(state, 8)
+    if kind:
+        data[at] = _PUNCTUATION[below(state, len(_PUNCTUATION))] if kind > 3 else 32 + below(state, 95)
+        return 1
+    length = 1 + below(state, 1 + below(state, MAX_INVENTED))
+    for place in range(at, at + length):
+        data[place] = ord("0") + below(state, 10)
+    return length
+
+
+@step
 def separate(state: np.ndarray, data: np.ndarray, size: int, at: int) -> int:
     """Most of the time, keep two words that now meet from becoming one. Return the bytes added."""
     if not (0 < at < size and _IN_WORD[data[at]] and _IN_WORD[data[at - 1]] and below(state, 8)):
         return 0
     move(data, at + 1, data, at, size - at)
-    data[at] = ord(" ") if below(state, 4) else PUNCTUATION[below(state, len(PUNCTUATION))]
+    data[at] = ord(" ") if below(state, 4) else _PUNCTUATION[below(state, len(_PUNCTUATION))]
     return 1
 
 

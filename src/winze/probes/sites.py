@@ -1,5 +1,6 @@
 """The compares that get a probe: instructions that set a condition's flags, and calls that compare."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from winze.probes.counters import Counters
 from winze.probes.plan import SITE
 
 _TWO_BUFFERS = (0, 1, 2)
+_FOLDED_ROWS = 16
 _COMPARING_CALLS = [
     (Compare.STRINGS, _TWO_BUFFERS, "strcmp strcasecmp strcoll strstr strcasestr strverscmp"),
     (Compare.BOUNDED_STRINGS, _TWO_BUFFERS, "strncmp strncasecmp"),
@@ -30,10 +32,25 @@ class Sites:
     site_of_counter: Indexes  # the compare that decides each counter's edge, or -1
 
 
+def _folded_differences(code_map: CodeMap, setters: Indexes) -> Indexes:
+    """Compilers test several words at once by ORing their differences, which hides each from the branch."""
+    code = code_map.instructions
+
+    def those(rows: Indexes, test: Callable[[bytes], bool]) -> Indexes:
+        distinct, shape = shapes(code_map, rows)
+        return rows[np.array([test(each) for each in distinct], bool)[shape]]
+
+    joins = those(setters, probe_code.joins_bits)
+    block_starts = previous(~code.flows(Flow.NEXT))[joins]
+    rows = joins[:, None] - np.arange(1, _FOLDED_ROWS)
+    return those(np.unique(rows[rows > block_starts[:, None]]), probe_code.takes_difference)
+
+
 def find_sites(code_map: CodeMap, moved: Mask, counters: Counters) -> Sites:
     code = code_map.instructions
     readers, setters = code_map.conditions
     candidates = np.unique(setters[moved[setters]])
+    candidates = np.union1d(candidates, _folded_differences(code_map, candidates))
     distinct, shape = shapes(code_map, candidates)
     by_shape = [probe_code.compare_probe(each) for each in distinct]
     probes = [probe for probe in by_shape if probe]

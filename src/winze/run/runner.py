@@ -28,6 +28,14 @@ _BATCH_WORK = 100_000
 _COMPARE_SLOWDOWN = 5
 _WORK_PER_MS = 1_000_000
 _MIN_DISAGREEMENTS = 8
+_MEMORY_CALLS = (
+    "mmap",
+    "mremap",
+    "mprotect",
+    "madvise",
+    "msync",
+)  # can be undone unless the prelude mapped it
+_TASK_CALLS = ("clone", "clone3", "fork", "vfork", "execve", "execveat")
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,14 @@ class Runner:
     def _review_rewinding(self, server: Server, runs: int) -> None:
         self._rewinds += runs - 2 * int(self.memory.batch["spoils"])
         if self._rewinds < 0:
-            self.fall_back(_explain_call(int(self.memory.batch["spoiled_by"])))
+            call = _name_call(int(self.memory.batch["spoiled_by"]))
+            self._stage.skips_prelude &= call in _MEMORY_CALLS
+            starts_task = call in _TASK_CALLS
+            self.fall_back(
+                "it starts threads or other processes"
+                if starts_task
+                else f"it calls {call}, which cannot be undone"
+            )
         elif server.deaths:
             self.fall_back("its process did not survive being rewound")
 
@@ -199,13 +214,10 @@ class Runner:
         return os.fsdecode(bytes(self.memory.batch["denied"]))
 
 
-def _explain_call(number: int) -> str:
+def _name_call(number: int) -> str:
     import pyseccomp
 
     try:
-        name = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, number).decode()
+        return str(pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, number).decode())
     except ValueError:
-        name = f"system call {number}"
-    if name in ("clone", "clone3", "fork", "vfork", "execve", "execveat"):
-        return "it starts threads or other processes"
-    return f"it calls {name}, which cannot be undone"
+        return f"system call {number}"

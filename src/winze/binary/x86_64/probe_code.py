@@ -168,6 +168,14 @@ def compare_probe(code: bytes) -> CompareProbe | None:
     return CompareProbe(probe, kind or Compare.INTEGERS, width, reads_result=kind is None)
 
 
+def joins_bits(code: bytes) -> bool:
+    return decode_one(code).mnemonic == Mnemonic.OR
+
+
+def takes_difference(code: bytes) -> bool:
+    return decode_one(code).mnemonic == Mnemonic.XOR
+
+
 def always_equal(code: bytes) -> bytes | None:
     """What to put over the compare that `code` starts with, so that it finds its operands equal."""
     instruction = decode_one(code)

@@ -11,7 +11,7 @@
 
 #include "runtime.h"
 
-enum { MAX_HARNESS_HEAP = 256 << 20, RUNS_BETWEEN_HEAP_CHECKS = 4096 };
+enum { MAX_HARNESS_HEAP = 256 << 20, RUNS_BETWEEN_HEAP_CHECKS = 4096, STALE_STACK = 4096 };
 
 int (*target_main)(int argc, char **argv, char **environment);
 static void *after_prelude[5], *after_run[5];
@@ -173,6 +173,14 @@ static void fork_on_request(void) {
     SYS(rt_sigprocmask, SIG_SETMASK, &own_mask, 0, 8);
 }
 
+static _Noreturn void serve_after_prelude(u8 *stack_pointer) {
+    fork_on_request();
+    run_many(stack_pointer - STALE_STACK);
+}
+
+// So that a variable which the program forgets to set holds the same in every run and every mode.
+static __attribute__((noinline)) void clear_stack(void) { zero(__builtin_alloca(STALE_STACK), STALE_STACK); }
+
 // Called inside one of the program's system calls, to which it returns once for every run.
 void end_prelude(void) {
     static u8 own_stack[1 << 16] __attribute__((aligned(16)));  // the program's is put back under its feet
@@ -181,8 +189,7 @@ void end_prelude(void) {
     forget_start();
     watch = IDLE;
     prelude_clock_reads = clock_reads;
-    fork_on_request();
-    if (!__builtin_setjmp(after_prelude)) call_on_stack(run_many, own_stack + sizeof own_stack);
+    if (!__builtin_setjmp(after_prelude)) call_on_stack(serve_after_prelude, own_stack + sizeof own_stack);
     restore_vectors(&vectors);
 }
 
@@ -197,6 +204,7 @@ int serve(int argc, char **argv, char **environment) {
     SYS(write, CONTROL_FD, "", 1);
     if (settings.restore && !harness) {
         await_input();
+        clear_stack();
         watch = PRELUDE;
         if (!settings.prelude) end_prelude();
         exit(target_main(argc, argv, environment));
@@ -208,5 +216,6 @@ int serve(int argc, char **argv, char **environment) {
     make_files_real();
     watch = WATCHING;
     if (harness) run_harness_once();
+    clear_stack();
     return target_main(argc, argv, environment);
 }
