@@ -30,7 +30,7 @@ static int linear(void) { return 3 * number(0, 4, 0) + 17 == 0x12345677ull * 3 +
 static int masked(void) { return (number(2, 4, 0) & 0x0ff0ff00) == 0x0a50c300 && (number(6, 4, 0) ^ 0x5a5a5a5a ^ sink) == 0x01234567; }
 static int decimal(void) { return data[0] == '=' && atoi((char *)data + 1) == 31415926; }
 static int strings(void) { return size > 16 && !strncasecmp((char *)data, "Content:", 8) && !memcmp(data + 8, "\0\1\xfe\xffwinz", 8); }
-static int sized(void) { return size == 1000 + number(0, 4, 0) && size > 1500; }
+static int sized(void) { return size > 1500 && size == 1000 + number(0, 4, 0); }
 
 static int switched(void) {
     switch (number(0, 4, 0)) {

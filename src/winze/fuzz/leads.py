@@ -140,6 +140,8 @@ def rate_leads(
                 continue
             if not turns:
                 first_turned = match
+                if 0 <= match < aim and outcome == 0:  # the same edit was proposed for this compare too
+                    aim, aimed_site = match, site
             turns += 1
             if match == aim and not _is_on_target(record, sites):
                 turns = _TURNS
