@@ -28,7 +28,7 @@ def find_program(name: str) -> Path:
             "Use an x86-64 machine."
         )
     try:
-        path = _locate(name)
+        path = locate(name)
         with path.open("rb") as file:
             _check(path, file)
     except OSError as error:
@@ -43,7 +43,7 @@ def find_program(name: str) -> Path:
     return path
 
 
-def _locate(name: str) -> Path:
+def locate(name: str) -> Path:
     if not name:
         raise TargetError("The program's name is empty. If it comes from a shell variable, set that.")
     if "/" not in name:

@@ -1,0 +1,1 @@
+"""From the code of a program and its libraries to a model."""

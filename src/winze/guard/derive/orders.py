@@ -1,0 +1,134 @@
+"""From the flow graph: which watched calls can come next, from each node and after each event."""
+
+import numpy as np
+
+from winze.binary.instructions import Indexes
+from winze.guard import calls
+from winze.guard.derive.flow import Frames, column
+from winze.guard.graph import CALL, EVENT, RETURN, THROW, THROWS, UNKNOWN, Graph, Order
+
+
+def derive_order(graph: Graph, frames: Frames, watch: str) -> Order:
+    kinds, callees = np.array(graph.kinds), np.array(graph.callees, np.int64)
+    first_edges, targets = np.array(graph.first_edges), np.array(graph.edges, np.int64)
+    sources = np.repeat(np.arange(len(kinds)), np.diff(first_edges))
+    leads_on = (np.arange(len(targets)) == first_edges[sources]) & np.isin(kinds, (CALL, EVENT))[sources]
+
+    own = [0] * len(kinds)
+    own[THROW] = THROWS
+    passes = ~np.isin(kinds, (CALL, EVENT))
+    for index, event in enumerate(graph.events):
+        watched = [calls.watched(frames.names[number], watch) for number in event.numbers]
+        own[event.node] |= any(watched) << index
+        passes[event.node] |= any(each is not True for each in watched)
+    returns = _returning(sources, targets, leads_on, passes, callees)
+    call_nodes = np.flatnonzero(kinds == CALL)
+    passes[call_nodes] = returns[callees[call_nodes]]
+    silent = passes[sources] | ~leads_on
+    firsts = _closure(
+        np.append(sources[silent], call_nodes), np.append(targets[silent], callees[call_nodes]), own
+    )
+
+    # What can follow a function's return: whatever can follow any call to it, or to one that jumps to it.
+    owners, afters = frames.owners, targets[first_edges[call_nodes]]
+    returned_to = [0] * len(kinds)
+    for callee, after in zip(owners[callees[call_nodes]].tolist(), afters.tolist(), strict=True):
+        returned_to[callee] |= firsts[after]
+    onward = call_nodes[returns[afters]]
+    jumps = (owners[sources] != owners[targets]) & (targets != RETURN) & ~(leads_on & (targets == 0))
+    ascents = _closure(
+        owners[np.append(callees[onward], targets[jumps])],
+        owners[np.append(onward, sources[jumps])],
+        returned_to,
+    )
+
+    def next_from(node: int) -> int:
+        return firsts[node] | (ascents[owners[node]] if returns[node] else 0)
+
+    everything, after_throw = 0, 0
+    for event in graph.events:
+        everything |= own[event.node]
+    for handler in frames.handlers:
+        after_throw |= next_from(handler)
+    follows = []
+    for index, event in enumerate(graph.events):
+        follow = next_from(event.after) | (own[event.node] if event.repeats else 0)
+        if index == UNKNOWN or (follow & THROWS and graph.switches_stacks):
+            follow = everything
+        follows.append(follow | after_throw if follow & THROWS else follow)
+    numbered = {events: index for index, events in enumerate(dict.fromkeys([*firsts, *follows]))}
+    return Order(
+        column("b", passes),
+        column("b", returns),
+        column("i", [numbered[events] for events in firsts]),
+        column("i", [numbered[events] for events in follows]),
+        list(numbered),
+    )
+
+
+def _grouped(keys: Indexes, count: int, *columns: np.ndarray) -> tuple[list[int], ...]:
+    """The bounds of each key's entries, then the columns in that order."""
+    order = np.argsort(keys, kind="stable")
+    bounds = np.searchsorted(keys[order], np.arange(count + 1))
+    return bounds.tolist(), *(each[order].tolist() for each in columns)
+
+
+def _returning(
+    sources: Indexes, targets: Indexes, leads_on: np.ndarray, passes: np.ndarray, callees: Indexes
+) -> np.ndarray:
+    """The nodes from which a frame can return with no watched call."""
+    # An edge that leads on from a call holds once both its target and the callee return.
+    across = leads_on & (callees[sources] != 0)
+    plain = ~leads_on | passes[sources]
+    called = callees[sources[across]]
+    bounds, nodes, also = _grouped(
+        np.concatenate([targets[plain], targets[across], called]),
+        len(passes),
+        np.concatenate([sources[plain], sources[across], sources[across]]),
+        np.concatenate([targets[plain], called, targets[across]]),
+    )
+    returns = bytearray(len(passes))
+    returns[RETURN] = True
+    found = [RETURN]
+    for node in found:
+        for at in range(bounds[node], bounds[node + 1]):
+            if returns[also[at]] and not returns[nodes[at]]:
+                returns[nodes[at]] = True
+                found.append(nodes[at])
+    return np.frombuffer(returns, bool)
+
+
+def _closure(sources: Indexes, targets: Indexes, own: list[int]) -> list[int]:
+    """For each node, the union of the sets of all that it reaches, in one pass (DeRemer and Pennello)."""
+    bounds, edges = _grouped(sources, len(own), targets)
+    done = len(own) + 1
+    sets, depth, cursor = own.copy(), [0] * len(own), bounds.copy()
+    open_nodes: list[int] = []
+    for root in np.unique(sources)[::-1].tolist():
+        if depth[root]:
+            continue
+        open_nodes.append(root)
+        depth[root] = 1
+        path = [(root, 1)]
+        while path:
+            node, own_depth = path[-1]
+            for at in range(cursor[node], bounds[node + 1]):
+                target = edges[at]
+                if not depth[target]:
+                    cursor[node] = at
+                    open_nodes.append(target)
+                    depth[target] = len(open_nodes)
+                    path.append((target, depth[target]))
+                    break
+                if depth[target] < depth[node]:
+                    depth[node] = depth[target]
+                mine, theirs = sets[node], sets[target]
+                if theirs and mine is not theirs:
+                    sets[node] = mine | theirs if mine else theirs
+            else:
+                path.pop()
+                if depth[node] == own_depth:
+                    for member in open_nodes[own_depth - 1 :]:
+                        sets[member], depth[member] = sets[node], done
+                    del open_nodes[own_depth - 1 :]
+    return sets

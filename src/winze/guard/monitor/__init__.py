@@ -1,0 +1,1 @@
+"""Hold a running program to its model."""

@@ -1,0 +1,86 @@
+"""Find the model for what a process has really loaded."""
+
+import shutil
+from pathlib import Path
+
+from winze import cache
+from winze.errors import TargetError, UsageError
+from winze.guard.model import Model, digest
+from winze.guard.monitor.judge import Judge
+from winze.guard.monitor.layout import Layout, Region, regions
+from winze.guard.monitor.rules import Options, Rules
+from winze.guard.programs import check_native
+from winze.guard.store import model_for
+
+
+class Models:
+    def __init__(self, options: Options, given: Model | None) -> None:
+        """A `given` model is for the first program."""
+        self._options, self._given = options, given
+        self._rules: dict[tuple[object, ...], Rules] = {}
+
+    def for_new_program(self, thread: int, entry: int) -> Judge:
+        mapped = regions(thread)
+        own = next((region for region in mapped if region.start <= entry < region.end), None)
+        if own is None:
+            raise TargetError(
+                f"winze cannot read the program of process {thread}, to model it.\nMake the file readable."
+            )
+        program = Path(own.name) if own.is_on_disk else _copy_of(f"/proc/{thread}/exe")
+        check_native(program)
+        libraries = {region.name for region in mapped if region.is_on_disk and region.file != own.file}
+        files, digests = [program, *map(Path, sorted(libraries))], {own.file: digest(str(program))}
+        given, self._given = self._given, None
+        if given is None:
+            return _judge(self._rules_for(files, ()), mapped, digests)
+        judge = _judge(Rules(given, self._options), mapped, digests)
+        others = [region.name for region in judge.layout.strangers]
+        if others or digests[own.file] != given.modules[0].digest:
+            raise UsageError(
+                f"The model was not made from {(*others, program)[0]} as it is now.\n"
+                "Build it again with winze guard build, or leave out --from."
+            )
+        return judge
+
+    def reconsider(self, thread: int, judge: Judge) -> Judge | None:
+        """A judge who knows of the libraries loaded since, or else one whose model includes them."""
+        mapped, model = regions(thread), judge.rules.model
+        if mapped and mapped != judge.layout.regions:
+            # A file that has been unmapped may have left its inode to another.
+            digests = {
+                each.file: judge.layout.digests[each.file]
+                for each in mapped
+                if each.file in judge.layout.digests
+            }
+            return _judge(judge.rules, mapped, digests)
+        if not judge.layout.newcomers:
+            return None
+        files = [Path(module.path) for module in model.modules if not module.plug_in]
+        opened = {*judge.rules.opened, *(region.name for region in judge.layout.newcomers)}
+        if opened == set(judge.rules.opened) or model.changed_file():
+            return None
+        return _judge(
+            self._rules_for(files, tuple(sorted(opened))), judge.layout.regions, judge.layout.digests
+        )
+
+    def _rules_for(self, files: list[Path], opened: tuple[str, ...]) -> Rules:
+        key = *files, *opened, *(digest(str(path)) for path in (*files, *opened))
+        if key not in self._rules:
+            for path in opened:
+                check_native(Path(path))
+            model = model_for(files, (*self._options.plug_ins, *opened), self._options.watches)
+            self._rules[key] = Rules(model, self._options, opened)
+        return self._rules[key]
+
+
+def _judge(rules: Rules, mapped: list[Region], digests: dict[tuple[str, str], str]) -> Judge:
+    return Judge(rules, Layout(rules.model, mapped, digests))
+
+
+def _copy_of(source: str) -> Path:
+    """A program can run from a file that has no name."""
+
+    def fill(folder: Path) -> None:
+        shutil.copyfile(source, folder / "program")
+
+    return cache.entry(f"{digest(source)[:32]}-program", fill) / "program"
