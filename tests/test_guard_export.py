@@ -123,12 +123,13 @@ def test_check_fails_with_the_path_to_a_missing_call(tmp_path, form):
     ("content", "allowed"),
     [
         (
-            "[Service]\nSystemCallFilter=socket\nSystemCallFilter=\nSystemCallFilter=read reboot\nSystemCallFilter=~reboot",
+            "".join(f"SystemCallFilter={each}\n" for each in ("socket", "", "read reboot", "~reboot")),
             {"read"},
         ),
         ("\ufeff[Service]\r\nSystemCallFilter=~socket:EPERM \\\r\n reboot\r\n", {"read"}),
         (
-            '\ufeff {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["read"], "action": "SCMP_ACT_KILL"}]}',
+            '\ufeff {"defaultAction": "SCMP_ACT_ALLOW",'
+            '"syscalls": [{"names": ["read"], "action": "SCMP_ACT_KILL"}]}',
             {"socket", "reboot"},
         ),
         ('{"linux": {"seccomp": {"defaultAction": "SCMP_ACT_ERRNO"}}}', set()),

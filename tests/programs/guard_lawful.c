@@ -122,7 +122,10 @@ static void children(void) {
 
 static __attribute__((noinline)) long by_number(long number) { return syscall(number) + count; }
 
+static __attribute__((noinline)) long by_jump(void) { return syscall(SYS_geteuid); }
+
 static void numbers(void) {
+    by_jump();
     syscall(SYS_getegid);
     by_number(SYS_gettid);
     by_number(SYS_sched_yield);

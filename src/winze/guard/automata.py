@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Hashable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from winze.guard import calls
@@ -10,6 +10,7 @@ from winze.guard.graph import (
     ANY_FUNCTION,
     EVENT,
     HANDLER,
+    RETURN,
     SIGNAL,
     START,
     THROWS,
@@ -21,6 +22,7 @@ from winze.guard.graph import (
 from winze.guard.model import Model
 
 State = Hashable
+_REMEMBERED_STATES = 1 << 12
 
 
 class Call(NamedTuple):
@@ -121,6 +123,7 @@ class Stack(CallGraph):
         super().__init__(model, watch)
         self._event_at = {event.node: index for index, event in enumerate(self.graph.events)}
         self._closure = cache(self._silent_closure)
+        self._next_after = lru_cache(_REMEMBERED_STATES)(self._events_after)
 
     def begin(self, event: int) -> State:
         return _Stacked(1 << event, {START: (), HANDLER: (SIGNAL,), UNKNOWN: None}[event])
@@ -131,19 +134,26 @@ class Stack(CallGraph):
 
     def step(self, state: State, call: Call) -> State | None:
         assert isinstance(state, _Stacked)
-        events = self.follow(state.events) & self._at_site.get((call.site, call.number), 0)
-        frames = call.frames
-        if frames and self.graph.kinds[frames[-1]] == EVENT:  # a call like syscall(N)
-            frames, node = frames[:-1], frames[-1]
-        elif call.whole or frames:
-            node = self.node_before(call.site) or 0
-        else:
+        events = self.next_events(state) & self._at_site.get((call.site, call.number), 0)
+        frames, nodes = call.frames, [self.graph.events[each].node for each in members(events)]
+        if not call.whole:
             return _Stacked(events, None) if events else None
-        new = _Stacked(events & 1 << self._event_at.get(node, UNKNOWN), frames if call.whole else None)
-        return new if new.events and (new.frames is None or self._leads(state, (*frames, node))) else None
+        if frames and self.graph.kinds[frames[-1]] == EVENT:  # a call like syscall(N)
+            frames, nodes = frames[:-1], [node for node in nodes if node == frames[-1]]
+        else:  # the site itself, or a jump to a function like syscall(), which leaves no frame
+            site = self.node_before(call.site)
+            nodes = [
+                node
+                for node in nodes
+                if node == site or self.graph.events[self._event_at[node]].after == RETURN
+            ]
+        found = (node for node in nodes if self._leads(state, (*frames, node)))
+        return next((_Stacked(1 << self._event_at[node], frames) for node in found), None)
 
     def next_events(self, state: State) -> int:
-        assert isinstance(state, _Stacked)
+        return self._next_after(state)
+
+    def _events_after(self, state: _Stacked) -> int:
         if self._is_loose(state):
             return self.follow(state.events)
         event = self.graph.events[state.events.bit_length() - 1]

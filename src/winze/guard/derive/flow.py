@@ -68,6 +68,8 @@ class _Builder:
         self._bulk_edges: list[Indexes] = []
         self._junctions: dict[tuple[int, ...], int] = {}
         self._handlers: list[int] = []
+        self._numbered: dict[int, list[Site]] = {}  # by the call to a function like syscall()
+        self._numbered_rest: dict[int, list[Site]] = {}  # by that function's site: what other calls ask of it
         self._restorers: list[int] = []
         self._switches_stacks = False
         starts = (NOWHERE, self._node(reach.entry), ANY_FUNCTION)
@@ -82,6 +84,7 @@ class _Builder:
         # The vDSO, and libraries that have not joined the model yet, are called through pointers too.
         self._edges += [(SIGNAL, NOWHERE), (ANY_FUNCTION, RETURN)]
         self._edges += [(ANY_FUNCTION, self._node(entry)) for entry in sorted(reach.taken)]
+        self._find_numbered_calls()
         for module in reach.modules:
             self._connect(module)
         pairs = np.concatenate([np.array(self._edges, np.int64), *self._bulk_edges])
@@ -141,6 +144,14 @@ class _Builder:
         ]
         onward[dead_ends - 1] = NOWHERE
 
+        numbered = [where & 0xFFFFFFFF for where in self._numbered if where >> 32 == module.index]
+        for row in numbered:
+            is_call = module.flow[row] in (Flow.CALL, Flow.INDIRECT_CALL)
+            self._add_event(
+                node_of[row], onward[row] if is_call else RETURN, self._numbered[spot(module, row)]
+            )
+        lasts = lasts[~np.isin(lasts, numbered)]
+
         def having(*flows: Flow) -> Indexes:
             return lasts[code.flows(*flows)[lasts]]
 
@@ -155,7 +166,7 @@ class _Builder:
         for row in having(Flow.INDIRECT_JUMP).tolist():
             self._connect_indirect_jump(module, row)
         for row in having(Flow.SYSTEM_CALL).tolist():
-            sites = self._sites.by_spot[spot(module, row)]
+            sites = self._numbered_rest.get(spot(module, row), self._sites.by_spot[spot(module, row)])
             self._add_event(node_of[row], onward[row], sites)
             if [site.call for site in sites] == [calls.SIGNAL_RETURN]:
                 self._restorers.append(place(module.index, module.address[row - 1]))
@@ -185,13 +196,9 @@ class _Builder:
 
     def _callee(self, module: Module, row: int) -> int:
         targets = self._reach.targets(module, row)
-        main = self._reach.main
-        if main is not None and targets == [ANY_POINTER]:
-            targets = (
-                [ANY_POINTER, main]
-                if self._reach.function_at(spot(module, row)) in self._main_callers
-                else targets
-            )
+        calls_main = self._reach.function_at(spot(module, row)) in self._main_callers
+        if calls_main and targets == [ANY_POINTER] and self._reach.main is not None:
+            targets = [ANY_POINTER, self._reach.main]
         return self._junction(map(self._node, targets))
 
     def _connect_calls(self, module: Module, rows: list[int], onward: Indexes) -> None:
@@ -204,13 +211,12 @@ class _Builder:
         made = []
         for row, node, after in zip(rows, node_of[rows].tolist(), onward[rows].tolist(), strict=True):
             returns = self._values.returns(module, row)
-            if returns > 1:
+            function = self._reach.function_at(spot(module, row))
+            # The setjmp before main is for pthread_exit.
+            if returns > 1 and (self._reach.uses_threads or function not in self._main_callers):
                 resumes[leaders[row]].append(after)
-            if sites := self._numbered_sites(module, row):
-                self._add_event(node, after, sites)
-                continue
             self._edges.append((node, after if returns else NOWHERE))
-            if self._reach.function_at(spot(module, row)) in self._reach.lazy_binders:
+            if function in self._reach.lazy_binders:
                 self._kinds[node] = LAZY_BINDING
             else:
                 self._kinds[node], self._callees[node] = CALL, self._callee(module, row)
@@ -219,14 +225,20 @@ class _Builder:
         self._handlers += handlers.values()
         self._edges += [(node_of[row], handlers[leaders[row]]) for row in made if leaders[row] in handlers]
 
-    def _numbered_sites(self, module: Module, row: int) -> list[Site]:
+    def _find_numbered_calls(self) -> None:
         """A call like syscall(N) counts as the system call itself, so that each N has its own order."""
-        targets = self._reach.targets(module, row)
-        if len(targets) != 1 or targets[0] not in self._sites.wrappers:
-            return []
-        site, position = self._sites.wrappers[targets[0]]
-        numbers = self._values.constants(spot(module, row), position, calls.NUMBER_LIMIT, is_number=True)
-        return [each for each in self._sites.by_spot[site] if each.number in (numbers or ())]
+        for entry, (site, position) in self._sites.wrappers.items():
+            sites, rest = self._sites.by_spot[site], set[int]()
+            is_open = self._values.has_unknown_callers(entry)
+            for caller in self._reach.callers.get(entry, ()):
+                module, row = self._reach.at(caller)
+                numbers = self._values.constants(caller, position, calls.NUMBER_LIMIT, is_number=True)
+                is_plain = Flow.CALL <= module.flow[row] != Flow.BRANCH
+                if numbers and is_plain and self._reach.targets(module, row) == [entry]:
+                    self._numbered[caller] = [each for each in sites if each.number in numbers]
+                else:
+                    rest, is_open = rest | (numbers or set()), is_open or numbers is None
+            self._numbered_rest[site] = [each for each in sites if is_open or each.number in rest]
 
     def _add_event(self, node: int, after: int, sites: list[Site]) -> None:
         made = {site.call for site in sites}

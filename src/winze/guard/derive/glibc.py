@@ -3,7 +3,7 @@
 import bisect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,8 @@ _OPENED_BY_NAME = (b"libgcc_s.so.1", b"libidn2.so.0")
 _NSS_PATTERN, _NSS_SETTINGS = b"libnss_%s.so", Path("/etc/nsswitch.conf")
 _BUILT_IN_SERVICES = ("files", "dns")
 _OBJECT_ALIGNMENT = 32
+_THREAD_FUNCTIONS = ("pthread_", "__pthread_", "thrd_", "mtx_", "cnd_")
+_MUTEX_FUNCTIONS = ("pthread_mutex_lock", "pthread_mutex_trylock", "pthread_mutex_unlock")
 
 
 def is_libc(module: Module) -> bool:
@@ -43,6 +45,32 @@ def is_inside(module: Module) -> bool:
     """Whether a module is glibc, or a static program that holds it."""
     static = not module.link.needed and b"GLIBC_TUNABLES" in module.content
     return static or is_libc(module) or module.link.soname == "libpthread.so.0"
+
+
+def may_use_threads(module: Module) -> bool:
+    """Whether it can hand libc a mutex of its own, or end a thread. GCC's unwinder has only a plain mutex."""
+    if is_part(module) or is_loader(module) or module.link.soname == "libgcc_s.so.1":
+        return False
+    imports = (*module.link.slots.values(), *module.pointers.values())
+    return any(isinstance(each, Import) and each.name.startswith(_THREAD_FUNCTIONS) for each in imports)
+
+
+def priority_code(libc: Module) -> list[int]:
+    """The functions that change a thread's priority for a mutex. None of libc's own mutexes asks for that."""
+
+    def exported(names: Iterable[str]) -> set[int]:
+        return {libc.row_at(each.address) for name in names for each in libc.link.exports.get(name, ())}
+
+    def callees(start: int) -> set[int]:
+        return {libc.starts[libc.function_of[row]] for _, row in libc.transfers[libc.function_of[start]]}
+
+    near = exported(_MUTEX_FUNCTIONS)
+    for _ in range(2):
+        near = near.union(*map(callees, near))
+    scheduling = exported(
+        name for name in libc.link.exports if name.startswith("sched_") and name != "sched_yield"
+    )
+    return sorted(start for start in near - exported(libc.link.exports) if callees(start) & scheduling)
 
 
 def repeats_identity_call(module: Module, known: Known) -> bool:

@@ -31,12 +31,14 @@ class Reach:
         self.callers: defaultdict[int, list[int]] = defaultdict(list)  # calls and jumps, by their target
         self.lazy_binders: list[int] = []
         self.main: int | None = None  # set if only the C library's start-up can call it
+        self.uses_threads = False  # or their mutexes
         self._search = Search(files[0], files[1:])
         self._calls: deque[int] = deque()
         self._pointed_at: deque[tuple[Module, Import | int, int]] = deque()
         self._bindings: dict[tuple[int, Import | int], list[int]] = {}
         self._objects: dict[int, glibc.Objects] = {}
         self._every_export = False
+        self._for_threads: dict[int, int | None] = {}  # functions held back, with what has led to each
 
         program, link = files[0], self._search.files[files[0]]
         needed = self._search.add_needed()
@@ -83,12 +85,14 @@ class Reach:
         return bool(paths)
 
     def take_export(self, name: str, taker: int) -> None:
+        self._allow_threads()
         for module in self.modules:
             if name in module.link.exports:
                 self._pointed_at.append((module, Import(name, ""), self.function_at(taker)))
 
     def take_every_export(self, taker: int) -> None:
         self._every_export = True
+        self._allow_threads()
         for module in self.modules:
             self._take_exports(module, self.function_at(taker))
 
@@ -126,7 +130,10 @@ class Reach:
 
     def _start(self, module: Module) -> None:
         roots: list[Import | int] = [module.pointers.get(each, each) for each in module.link.called_by_loader]
+        if glibc.may_use_threads(module):
+            self._allow_threads()
         if glibc.is_libc(module):
+            self._for_threads |= dict.fromkeys(spot(module, row) for row in glibc.priority_code(module))
             self._objects[module.index] = glibc.Objects(module)
             roots += module.link.sections.get(".tdata", range(0))[::8]
             if ".tdata" not in module.link.sections:
@@ -160,8 +167,18 @@ class Reach:
             self.main = functions.pop()
             self._reach(self.main, self.function_at(self.entry))
 
+    def _allow_threads(self) -> None:
+        self.uses_threads = True
+        for function, origin in self._for_threads.items():
+            if origin is not None:
+                self._reach(function, origin)
+
     def _reach(self, where: int, origin: int) -> None:
-        if where != ANY_POINTER and (function := self.function_at(where)) not in self.reached:
+        if where == ANY_POINTER or (function := self.function_at(where)) in self.reached:
+            return
+        if function in self._for_threads and not self.uses_threads:
+            self._for_threads[function] = origin
+        else:
             self.reached[function] = origin
             self._calls.append(function)
 
