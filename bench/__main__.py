@@ -14,6 +14,9 @@ from bench.fuzzers import FUZZERS, WINZE
 from bench.sections import (
     counts,
     formats,
+    guard_alarms,
+    guard_branching,
+    guard_cost,
     identical,
     jpeg,
     magic,
@@ -40,6 +43,9 @@ SECTIONS = {
     "overhead": overhead.measure,
     "planning": planning.measure,
     "relinkless": relinkless.measure,
+    "guard-alarms": guard_alarms.measure,
+    "guard-branching": guard_branching.measure,
+    "guard-cost": guard_cost.measure,
 }
 WINZE_ONLY = {"formats", "scaling", "startup", "memory", "identical", "counts", "overhead", "planning"}
 

@@ -93,5 +93,9 @@ def prepare(folder: Path) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(content)
     (folder / "image.ppm").write_bytes(b"P6 400 400 255\n" + chance.randbytes(400 * 400 * 3))
-    for command in ("cjpeg -outfile image.jpg image.ppm", "git init -q repository", "git -C repository add file"):
+    for command in (
+        "cjpeg -outfile image.jpg image.ppm",
+        "git init -q repository",
+        "git -C repository add file",
+    ):
         subprocess.run(command.split(), cwd=folder, check=True)

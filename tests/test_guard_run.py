@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 
+import pyseccomp
 import pytest
 from guarded import WINZE, guard, run, shown
 from test_guard_models import STRAY_FLAGS
@@ -107,6 +108,30 @@ def test_the_fast_loop_counts_as_python_does(host):
     loader = run([host, "nothing"], "--model", "stack", "--watch", "all").figures
     assert lawful["checked"] - loader["checked"] == 6000
     assert 1 <= lawful["branching"] <= 2.1  # the loop goes on or ends
+
+
+def test_a_call_that_an_outer_filter_refuses_leaves_no_gap_in_the_order(tmp_path, build):
+    rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    rules.add_rule(pyseccomp.ERRNO(1), "getsid")
+    with (tmp_path / "filter").open("wb") as file:
+        rules.export_bpf(file)
+    strays, launcher = build("guard_strays.c", *STRAY_FLAGS), [build("guard_launcher.c"), tmp_path / "filter"]
+    guarding = [WINZE, "guard", "run", "--model", "stack", "--"]
+    for command in ([*launcher, *guarding, strays], [*guarding, *launcher, strays]):
+        assert subprocess.run([*command, "", "100"], capture_output=True).returncode == 0
+    assert (
+        subprocess.run([*launcher, *guarding, strays, "order", "100"], capture_output=True).returncode == 159
+    )
+
+
+def test_fuzzing_saves_an_alarm_as_a_finding(tmp_path, build):
+    program = build("guard_fuzzed.c", "-O1")
+    command = [WINZE, "fuzz", "--guard", "stack", "-j1", "-s1", "-E20000", "-o", tmp_path, "--", program]
+    done = subprocess.run([*command, tmp_path / "escaped"], capture_output=True, text=True, check=True)
+    inputs = [path.read_bytes() for path in tmp_path.glob("default/alarms/id*")]
+    assert [each[:1] for each in inputs] == [b"!"]
+    assert "Alarm: socket" in done.stdout
+    assert not (tmp_path / "escaped").exists()
 
 
 def test_plug_ins_join_by_name_or_when_loaded(build):

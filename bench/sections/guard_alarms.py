@@ -48,10 +48,15 @@ def row_for(command: str) -> list[str]:
     # The strongest goes first, since its model serves the others.
     runs = [outcome(words, ["--model", kind, "--watch", "all"]) for kind in reversed(KINDS)]
     if {each for each, _ in runs} != {status}:
-        raise BenchError(f"{command} exits with {status}, but under the guard with {[each for each, _ in runs]}")
+        raise BenchError(
+            f"{command} exits with {status}, but under the guard with {[each for each, _ in runs]}"
+        )
     model = json.loads(subprocess.check_output([WINZE_COMMAND, "guard", "show", program, "--json"]))
     alarms = sum(len(figures["alarms"]) for _, figures in runs)
-    return [words[0], *map(str, (len(model["calls"]), len(model["unresolved"]), runs[0][1]["checked"], alarms))]
+    return [
+        words[0],
+        *map(str, (len(model["calls"]), len(model["unresolved"]), runs[0][1]["checked"], alarms)),
+    ]
 
 
 def outcome(words: Sequence[str], guard_options: Sequence[str]) -> tuple[int, dict]:
@@ -73,7 +78,9 @@ def outcome(words: Sequence[str], guard_options: Sequence[str]) -> tuple[int, di
         try:
             if words[0] == "nginx":
                 browse(process)
-            return process.wait(SECONDS_PER_COMMAND), json.loads(report.read_text()) if report.exists() else {}
+            return process.wait(SECONDS_PER_COMMAND), json.loads(
+                report.read_text()
+            ) if report.exists() else {}
         finally:
             process.kill()
 

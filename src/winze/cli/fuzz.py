@@ -6,7 +6,7 @@ import random
 import shlex
 import sys
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from winze.cli.fuzz_options import add_arguments, with_target_options
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
             notices.append(f'{args.seeds} holds no seed with any content, so the search starts from "hello".')
         campaign.begin(target, sys.argv)
         PROGRESS.say(summary.opening(campaign, session))
-        with _view(campaign, session) as view:
+        with _guarding(args.guard, target, campaign), _view(campaign, session) as view:
             for notice in (*given.notices, *notices):
                 view.notice(notice)
             outcome = Owner(campaign, session, view).run()
@@ -124,6 +124,14 @@ def _target(
 ) -> Target:
     extension = given.extension or (earlier.extension if earlier else "")
     return with_target_options(Target(program, command, extension), args)
+
+
+def _guarding(kind: str | None, target: Target, campaign: Campaign) -> AbstractContextManager[None]:
+    if kind is None:
+        return nullcontext()
+    from winze.cli.fuzz_guard import replaying_under_guard
+
+    return replaying_under_guard(kind, target, campaign.folder)
 
 
 def _view(campaign: Campaign, session: Session) -> AbstractContextManager[Watcher]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from winze.cli.code_options import add_code_options
+from winze.guard.calls import KINDS
 from winze.probes.choice import Choice
 from winze.run.confine import Limits
 from winze.run.target import Target
@@ -76,6 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="stop at crash, exit=N or stall=SECONDS; exit with 1 if it is not met",
     )
     add("--fail-on-crash", action="store_true", help="exit with 1 if any input crashed the program")
+    add("--guard", metavar="KIND", choices=KINDS, help="replay the queue under this model of winze guard")
     add_target_options(parser)
 
 

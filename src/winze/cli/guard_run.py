@@ -8,6 +8,7 @@ from pathlib import Path
 
 from winze.errors import MachineError, UsageError
 from winze.guard.model import Model, read_model
+from winze.guard.monitor.models import Models
 from winze.guard.monitor.rules import Options
 from winze.guard.monitor.supervisor import Supervisor
 from winze.guard.programs import gains_privileges, refusal_of_privileges
@@ -34,7 +35,7 @@ def run_guarded(args: argparse.Namespace) -> int:
         check_output(args.json, [program, *command[1:], *filter(None, [args.source])])
 
     log = AlarmLog(args.model, args.report_only)
-    outcome = Supervisor(options, given, log.add).run(program, command)
+    outcome = Supervisor(Models(options, given), log.add).run(program, command)
     log.finish(program)
     if args.json is not None:
         figures = {"model": args.model, "checked": outcome.checked, "branching": outcome.branching}

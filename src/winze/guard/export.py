@@ -15,7 +15,7 @@ _LAUNCHERS = {
     "oci": """capget capset chdir close close_range epoll_ctl epoll_pwait execve exit_group faccessat2 fchown
         fcntl fstat fstatfs futex getcwd getdents64 getpid getppid gettid getuid madvise mmap nanosleep
         newfstatat openat prctl read rt_sigaction rt_sigprocmask rt_sigreturn sched_yield setgid setgroups
-        setresgid setresuid setsid setuid tgkill write""",
+        setresgid setresuid setsid setuid tgkill write select pselect6""",
     "systemd": "execve exit_group write",
     "bpf": "execve",
 }

@@ -1,6 +1,7 @@
 """Models in the user's cache, named for the content of their files and built when first needed."""
 
 import functools
+import gc
 import hashlib
 import os
 import shutil
@@ -27,7 +28,11 @@ def model_for(files: Sequence[Path], plug_ins: Sequence[str], watches: Sequence[
     def fill(folder: Path) -> None:
         from winze.guard.derive.build import build_model  # its libraries are slow to import
 
-        (folder / _FILE).write_text(build_model(files, plug_ins, watches).text())
+        gc.disable()  # it would scan millions of objects that all stay alive
+        try:
+            (folder / _FILE).write_text(build_model(files, plug_ins, watches).text())
+        finally:
+            gc.enable()
 
     model = read_model(cache.entry(name, fill) / _FILE)
     if model.changed_file():

@@ -58,24 +58,28 @@ class AlarmLog:
             PROGRESS.say(f"Next: winze guard show {shlex.quote(str(program))}")
 
     def _tell(self, alarm: Alarm) -> dict[str, Any]:
-        places = alarm.places[: 1 + _MAX_CALLERS]
-        names = [function_at(path, address - 1) for path, address in places]
-        frames = [
-            f"{name} ({Path(path).name}+{at:#x})" for name, (path, at) in zip(names, places, strict=True)
-        ]
+        facts = described(alarm)
+        first, *callers = map(printable, facts["stack"] or [hex(alarm.address)])
         fate = "let through" if self._goes_on else "stopped"
         lines = [
             f"winze: alarm: {fate} {alarm.call} in process {alarm.process}, under the {self._kind} model",
             f"  because: {printable(alarm.reason)}",
-            f"  from:    {printable(frames[0]) if frames else f'{alarm.address:#x}'}",
-            *(f"           {printable(frame)}" for frame in frames[1:]),
+            f"  from:    {first}",
+            *(f"           {frame}" for frame in callers),
         ]
         PROGRESS.say("\n".join([*lines, wrapped(alarm.allowed, "  allowed: ")] if alarm.allowed else lines))
-        return {
-            "call": alarm.call,
-            "function": names[0] if names else None,
-            "reason": alarm.reason,
-            "allowed": alarm.allowed,
-            "stack": frames,
-            "count": 1,
-        }
+        return facts | {"count": 1}
+
+
+def described(alarm: Alarm) -> dict[str, Any]:
+    places = alarm.places[: 1 + _MAX_CALLERS]
+    names = [function_at(path, address - 1) for path, address in places]
+    return {
+        "call": alarm.call,
+        "function": names[0] if names else None,
+        "reason": alarm.reason,
+        "allowed": alarm.allowed,
+        "stack": [
+            f"{name} ({Path(path).name}+{at:#x})" for name, (path, at) in zip(names, places, strict=True)
+        ],
+    }

@@ -25,7 +25,7 @@ def build_model(files: Sequence[Path], plug_ins: Sequence[str], watches: Sequenc
             raise UsageError(f"Cannot find the library {name} for {program}. Give --lib its full path.")
     values = Values(reach)
     opens_any, finds_any = _follow_names(reach, values)
-    sites = Sites(reach, values)
+    sites = Sites(reach, values, bool(watches))
     early = _early_sites(reach, sites)
     loader_sites = system_calls(reach.loader) if reach.loader else []
     loading = [*early, *(site for where in loader_sites for site in sites.regardless_of_callers(where))]

@@ -42,17 +42,18 @@ def derive_order(graph: Graph, frames: Frames, watch: str) -> Order:
         returned_to,
     )
 
-    def next_from(node: int) -> int:
-        return firsts[node] | (ascents[owners[node]] if returns[node] else 0)
+    def next_from(node: int, within: int) -> int:
+        return firsts[node] | (ascents[owners[within]] if returns[node] else 0)
 
     everything, after_throw = 0, 0
     for event in graph.events:
         everything |= own[event.node]
     for handler in frames.handlers:
-        after_throw |= next_from(handler)
+        after_throw |= next_from(handler, handler)
     follows = []
     for index, event in enumerate(graph.events):
-        follow = next_from(event.after) | (own[event.node] if event.repeats else 0)
+        within = event.node if event.after == RETURN else event.after
+        follow = next_from(event.after, within) | (own[event.node] if event.repeats else 0)
         if index == UNKNOWN or (follow & THROWS and graph.switches_stacks):
             follow = everything
         follows.append(follow | after_throw if follow & THROWS else follow)

@@ -27,8 +27,9 @@ def system_calls(module: Module) -> list[int]:
 
 
 class Sites:
-    def __init__(self, reach: Reach, values: Values) -> None:
-        self._reach, self._values = reach, values
+    def __init__(self, reach: Reach, values: Values, by_caller: bool) -> None:
+        """With `by_caller`, also list the constants that each caller passes, for the stack model."""
+        self._reach, self._values, self._by_caller = reach, values, by_caller
         self._machine = reach.modules[0].link.machine
         self.unresolved: list[Unresolved] = []
         self.by_spot: dict[int, list[Site]] = {}
@@ -87,7 +88,7 @@ class Sites:
                 choices = [values.constants(where, at, MAX_CHOICES, callers) for at in positions]
                 yield site._replace(
                     constants=[sorted(each) if each else None for each in choices],
-                    passed=[self._passed(where, at) for at in positions],
+                    passed=[self._passed(where, at) for at in positions if self._by_caller],
                     path=self._path(where, callers),
                 )
 

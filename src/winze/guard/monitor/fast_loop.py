@@ -4,6 +4,7 @@ Precedents form a tree. Each node asks one question of the stopped thread, and t
 node, down to a verdict. The loop knows nothing of models: it gives up at the first answer that is new.
 """
 
+import signal
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -17,11 +18,15 @@ from winze.guard.monitor.evidence import FIELD, FRAME, STATE, VERDICT, WINDOW, W
 from winze.guard.monitor.tracee import (
     ALL_THREADS,
     CALL_INFO,
+    CALL_STOP,
     CONTINUE,
+    EXIT_STOP,
     INFO_WORDS,
+    KIND_AND_ARCH,
     PEEK_REGISTER,
     SECCOMP,
     STACK,
+    TO_NEXT_CALL,
 )
 
 Table = NDArray[np.int64]
@@ -29,12 +34,12 @@ Function = TypeVar("Function", bound=Callable[..., int])
 # Columns of `nodes`: a question's four fields, where a verdict has its new state and its branching.
 NEW_STATE, BRANCHING, USES = 1, 2, 4
 NODE_WIDTH = 5
-THREAD, ROOT, THREAD_STATE = range(3)  # columns of `threads`
+THREAD, ROOT, THREAD_STATE, IS_STEPPED = range(4)  # columns of `threads`
 PARENT, ANSWER, CHILD = range(3)  # columns of `links`, a hash table
 # Words of `scratch`, which holds the call's record, the wait status, two iovecs and a window of memory.
 STATUS, _LOCAL, _REMOTE, _WINDOW_SIZE, _WINDOW = (INFO_WORDS + each for each in (0, 1, 3, 5, 6))
 SCRATCH_WORDS = _WINDOW + WINDOW // 8
-_FILTER_STOP = SECCOMP << 16 | 0x057F  # stopped by SIGTRAP
+_FILTER_STOP, _STEP_STOP = SECCOMP << 16 | signal.SIGTRAP << 8 | 0x7F, CALL_STOP << 8 | 0x7F
 _UNREADABLE = -1
 
 _long = types.int64
@@ -75,10 +80,14 @@ def follow(threads: Table, nodes: Table, links: Table, scratch: Table, at: int) 
     while True:
         thread = np.int64(_waitpid(-1, at + 8 * STATUS, ALL_THREADS))
         slot = thread & len(threads) - 1
-        if thread < 0 or scratch[STATUS] != _FILTER_STOP or threads[slot, THREAD] != thread:
+        stop, onward = (_STEP_STOP, TO_NEXT_CALL) if threads[slot, IS_STEPPED] else (_FILTER_STOP, CONTINUE)
+        if thread < 0 or scratch[STATUS] != stop or threads[slot, THREAD] != thread:
             return int(thread)
         if _ptrace(CALL_INFO, thread, 8 * INFO_WORDS, at) < 0:
             return int(thread)
+        if scratch[KIND_AND_ARCH] & 0xFF == EXIT_STOP:
+            _ptrace(onward, thread, 0, 0)
+            continue
         node, stack, frame, has_frame = threads[slot, ROOT], scratch[STACK], 0, False
         scratch[_WINDOW_SIZE] = 0
         while node and nodes[node, 0] != VERDICT:
@@ -103,4 +112,4 @@ def follow(threads: Table, nodes: Table, links: Table, scratch: Table, at: int) 
         nodes[node, USES] += 1
         if nodes[node, NEW_STATE]:
             threads[slot, THREAD_STATE] = nodes[node, NEW_STATE]
-        _ptrace(CONTINUE, thread, 0, 0)
+        _ptrace(onward, thread, 0, 0)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _LOW = 0xFFFFFFFF
 # The supervisor has to act on these, so neither the kernel nor the fast loop lets them through.
-_NEED_ATTENTION = calls.IO_URING | {"clone3"}
+_NEED_ATTENTION = calls.IO_URING | {"clone3", "seccomp", "prctl"}
+_PR_SET_SECCOMP, _NEW_LISTENER = 22, 1 << 3
 
 
 class Verdict(NamedTuple):
@@ -26,6 +27,7 @@ class Verdict(NamedTuple):
     state: "State | None" = None  # the thread's new one, if the call has a place in the order
     branching: int = 0
     returns: tuple[int, ...] = ()  # with an objection: the places that the call returns through
+    hides_calls: bool = False  # it installs a filter that would take calls before the guard's own does
 
 
 class Judge:
@@ -50,7 +52,8 @@ class Judge:
         watched = rules.watched(site.call)
         if isinstance(watched, calls.When):
             watched = bool(evidence.argument(*watched))
-        return self._in_order(evidence, site, state) if watched and state is not None else Verdict(site.call)
+        verdict = self._in_order(evidence, site, state) if watched and state else Verdict(site.call)
+        return verdict._replace(hides_calls=True) if self._hides_calls(evidence, site.call) else verdict
 
     def permits(self) -> Iterator[bpf.Permit]:
         """The calls that the kernel can allow by itself."""
@@ -77,6 +80,12 @@ class Judge:
                 yield from (
                     bpf.Permit(number, region.start + offset, [], []) for number in self.rules.from_vdso
                 )
+
+    def _hides_calls(self, evidence: Evidence, call: str) -> bool:
+        """A refused call matters only to the order, but one that a listener takes can still be made."""
+        if not self.rules.automaton:
+            return call == "seccomp" and bool(evidence.argument(1, _NEW_LISTENER))
+        return call == "seccomp" or (call == "prctl" and evidence.argument(0, _LOW) == _PR_SET_SECCOMP)
 
     def _needs_attention(self, site: Site) -> bool:
         return site.call in _NEED_ATTENTION or (

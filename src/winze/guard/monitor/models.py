@@ -16,7 +16,7 @@ from winze.guard.store import model_for
 class Models:
     def __init__(self, options: Options, given: Model | None) -> None:
         """A `given` model is for the first program."""
-        self._options, self._given = options, given
+        self.options, self._given = options, given and Rules(given, options)
         self._rules: dict[tuple[object, ...], Rules] = {}
 
     def for_new_program(self, thread: int, entry: int) -> Judge:
@@ -33,9 +33,9 @@ class Models:
         given, self._given = self._given, None
         if given is None:
             return _judge(self._rules_for(files, ()), mapped, digests)
-        judge = _judge(Rules(given, self._options), mapped, digests)
+        judge = _judge(given, mapped, digests)
         others = [region.name for region in judge.layout.strangers]
-        if others or digests[own.file] != given.modules[0].digest:
+        if others or digests[own.file] != given.model.modules[0].digest:
             raise UsageError(
                 f"The model was not made from {(*others, program)[0]} as it is now.\n"
                 "Build it again with winze guard build, or leave out --from."
@@ -68,8 +68,8 @@ class Models:
         if key not in self._rules:
             for path in opened:
                 check_native(Path(path))
-            model = model_for(files, (*self._options.plug_ins, *opened), self._options.watches)
-            self._rules[key] = Rules(model, self._options, opened)
+            model = model_for(files, (*self.options.plug_ins, *opened), self.options.watches)
+            self._rules[key] = Rules(model, self.options, opened)
         return self._rules[key]
 
 

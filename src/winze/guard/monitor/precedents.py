@@ -15,7 +15,7 @@ _THREAD_SLOTS = 1 << 12
 
 class Precedents:
     def __init__(self) -> None:
-        self._threads = np.zeros((_THREAD_SLOTS, 3), np.int64)
+        self._threads = np.zeros((_THREAD_SLOTS, 4), np.int64)
         self._scratch = np.zeros(fast_loop.SCRATCH_WORDS, np.int64)
         self._scratch_address = self._scratch.ctypes.data
         self._holders: dict[int, Thread] = {}  # by slot
@@ -35,7 +35,8 @@ class Precedents:
             if slot in self._holders:
                 self.take_back(self._holders[slot])
             self._holders[slot] = thread
-            self._threads[slot] = thread.tid, self._roots[thread.process.judge], self._number(thread.state)
+            root, state = self._roots[thread.process.judge], self._number(thread.state)
+            self._threads[slot] = thread.tid, root, state, thread.is_stepped
 
     def take_back(self, thread: Thread) -> None:
         slot = thread.tid % _THREAD_SLOTS

@@ -22,6 +22,7 @@ class Options(NamedTuple):
     k: int = 2
     plug_ins: tuple[str, ...] = ()
     report_only: bool = False
+    sees_refused: bool = False  # check even the calls that an outer filter refuses
 
     @property
     def watches(self) -> list[str]:

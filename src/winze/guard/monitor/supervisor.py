@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from winze.binary.x86_64 import system
 from winze.guard import bpf, calls
 from winze.guard.graph import HANDLER, START, UNKNOWN
-from winze.guard.model import ADDRESS_MASK, Model, module_of
+from winze.guard.model import ADDRESS_MASK, module_of
 from winze.guard.monitor import tracee
 from winze.guard.monitor.evidence import Evidence
 from winze.guard.monitor.judge import Judge, Verdict
 from winze.guard.monitor.launch import JOB_STOPS, Child
 from winze.guard.monitor.models import Models
-from winze.guard.monitor.rules import Options
 from winze.guard.monitor.start import Start
 from winze.guard.monitor.threads import Process, Thread
 
@@ -49,9 +48,8 @@ class _Stopped(Exception):
 
 
 class Supervisor:
-    def __init__(self, options: Options, given: Model | None, report: Callable[[Alarm], None]) -> None:
-        self._options, self._report = options, report
-        self._models = Models(options, given)
+    def __init__(self, models: Models, report: Callable[[Alarm], None]) -> None:
+        self._models, self._options, self._report = models, models.options, report
         self._threads: dict[int, Thread] = {}
         self._early: dict[int, int] = {}  # the status of each thread that stopped before its birth was told
         self._precedents: Precedents | None = None
@@ -62,7 +60,11 @@ class Supervisor:
     def run(self, program: Path, arguments: Sequence[str]) -> Outcome:
         """Return when the program and all that it started have ended."""
         self._child = child = Child(program, arguments)
-        self._threads[child.pid] = Thread(child.pid, Process(child.pid))
+        process = Process(child.pid)
+        # A call that another filter refuses, as Docker's does clone3, would leave a gap in the order.
+        is_filtered = tracee.status_field(os.getpid(), "Seccomp") != "0"
+        process.distrusts_filter = self._options.sees_refused or (is_filtered and self._options.kind != "set")
+        self._threads[child.pid] = Thread(child.pid, process)
         child.relay_signals(self._recipients)
         try:
             while self._threads:
@@ -136,7 +138,7 @@ class Supervisor:
             delivered = number
             self._at_signal(thread, number)
         thread.is_stepped = thread.process.is_stepped or filter_runs_next
-        if self._precedents and not thread.is_stepped:
+        if self._precedents and not thread.process.start and thread.is_stepped == thread.process.is_stepped:
             self._precedents.hand_over(thread)
         tracee.resume(thread.tid, tracee.TO_NEXT_CALL if thread.is_stepped else tracee.CONTINUE, delivered)
 
@@ -145,7 +147,7 @@ class Supervisor:
         former = self._threads.pop(tracee.event_message(old.tid), None)
         if former and self._precedents:
             self._precedents.take_back(former)
-        process = Process(old.tid, old.process.filtered)
+        process = old.process.after_exec()
         self._threads[old.tid] = thread = Thread(old.tid, process)
         process.start = Start(old.tid)
         return thread
@@ -163,13 +165,13 @@ class Supervisor:
     def _at_entry(self, thread: Thread, start: Start) -> None:
         process = thread.process
         judge = self._judge_for(thread)
-        if process.filtered is None:
+        if process.filtered is None and not process.distrusts_filter:
             permits = list(judge.permits())
             process.filtered = [permit.address for permit in permits]
             start.install(thread.tid, bpf.site_filter(system.AUDIT_ARCH, permits))
         else:
             # A filter outlives exec. Were the new code where it allows calls, it would allow the wrong ones.
-            process.evades_filter = any(judge.layout.region_at(address - 1) for address in process.filtered)
+            process.distrusts_filter |= any(judge.layout.region_at(at - 1) for at in process.filtered or ())
             self._begin(thread)
 
     def _begin(self, first: Thread) -> None:
@@ -216,7 +218,8 @@ class Supervisor:
         elif verdict.call in calls.IO_URING:
             tracee.refuse_call(thread.tid, errno.ENOSYS)
         else:
-            if self._precedents and evidence.is_repeatable and not thread.is_stepped:
+            thread.process.distrusts_filter |= verdict.hides_calls
+            if self._precedents and evidence.is_repeatable and not start:
                 self._precedents.add(thread, evidence.trail, verdict)
             if verdict.state is not None:
                 thread.state = verdict.state

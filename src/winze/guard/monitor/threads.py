@@ -16,17 +16,22 @@ _STARTED = "started"  # the one state of the set model
 
 
 class Process:
-    def __init__(self, pid: int, filtered: list[int] | None = None) -> None:
+    def __init__(self, pid: int) -> None:
         self.pid = pid
-        self.filtered = filtered  # the addresses that its filter allows calls from, once it has one
+        self.filtered: list[int] | None = None  # the addresses that the guard's filter allows calls from
         self.start: Start | None = None  # until it comes to its entry point
         self.judge: Judge | None = None
-        self.evades_filter = False
+        self.distrusts_filter = False
+
+    def after_exec(self) -> "Process":
+        process = copy.copy(self)
+        process.start = process.judge = None
+        return process
 
     @property
     def is_stepped(self) -> bool:
         """Whether it must stop at every call, as no filter can be relied on to report them."""
-        return self.start is not None or self.evades_filter
+        return self.start is not None or self.distrusts_filter
 
 
 class Thread:

@@ -14,7 +14,7 @@ CALL_STOP = 0x85  # SIGTRAP, marked
 ALL_THREADS = 0x40000000
 _MARK_CALL_STOPS, _KILL_ON_EXIT = 1, 1 << 20
 _OPTIONS = _MARK_CALL_STOPS | _KILL_ON_EXIT | sum(1 << event for event in (FORK, VFORK, CLONE, EXEC, SECCOMP))
-_EXIT_STOP = 2
+EXIT_STOP = 2
 
 # The 64-bit words of struct ptrace_syscall_info.
 KIND_AND_ARCH, ADDRESS, STACK, NUMBER, ARGUMENTS = range(5)
@@ -35,7 +35,7 @@ class Stop(NamedTuple):
 
     @property
     def is_exit(self) -> bool:
-        return self.words[KIND_AND_ARCH] & 0xFF == _EXIT_STOP
+        return self.words[KIND_AND_ARCH] & 0xFF == EXIT_STOP
 
     @property
     def is_native(self) -> bool:
