@@ -30,7 +30,7 @@ STRAYS = {
     "number": ("set", "getpid"),
     "constant": ("set", "umask"),
     "path": ("set", "access"),
-    "untraced": ("set", "clone"),
+    "untraced child": ("set", "getpriority"),
     "order": ("digraph", "geteuid"),
     "longer order": ("callgraph", "gettid"),
     "return": ("stack", "getsid"),

@@ -1,11 +1,13 @@
 """`winze guard run` stays out of the program's way, and never leaves it unwatched."""
 
+import json
 import os
 import pty
 import select
 import shutil
 import signal
 import subprocess
+import sys
 
 import pyseccomp
 import pytest
@@ -103,11 +105,14 @@ def test_a_new_program_runs_under_its_own_model(host, build, how):
     assert (done.returncode, done.stdout) == (159, "")
 
 
-def test_the_fast_loop_counts_as_python_does(host):
-    lawful = run([host, "busy"], "--model", "stack", "--watch", "all").figures
-    loader = run([host, "nothing"], "--model", "stack", "--watch", "all").figures
-    assert lawful["checked"] - loader["checked"] == 6000
-    assert 1 <= lawful["branching"] <= 2.1  # the loop goes on or ends
+def test_the_fast_loop_counts_as_python_does(tmp_path, host):
+    never = "from winze.guard.monitor import supervisor; supervisor._STOPS_BEFORE_FAST_LOOP = 10**9"
+    slow = [sys.executable, "-c", f"{never}; from winze.cli.main import main; main()"]
+    flags = ["--model", "stack", "--watch", "all"]
+    subprocess.run([*slow, "guard", "run", "--json", tmp_path / "slow", *flags, "--", host, "busy"], check=True)
+    figures = run([host, "busy"], *flags).figures
+    assert figures["checked"] > 6000
+    assert figures == json.loads((tmp_path / "slow").read_text())
 
 
 def test_a_call_that_an_outer_filter_refuses_leaves_no_gap_in_the_order(tmp_path, build):

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import guarded_programs
-from bench.cache import progress
+from bench.cache import made_once, progress
 from bench.errors import BenchError
 from bench.fuzzers import WINZE_COMMAND
 from bench.markdown import table
@@ -38,6 +38,10 @@ def measure(settings: Settings) -> str:
     )
 
 
+def inputs() -> Path:
+    return made_once("guard-inputs", Path(guarded_programs.__file__).read_text(), guarded_programs.prepare)
+
+
 def row_for(command: str) -> list[str]:
     words = shlex.split(command)
     progress(f"Guarding {words[0]}")
@@ -51,7 +55,7 @@ def row_for(command: str) -> list[str]:
         raise BenchError(
             f"{command} exits with {status}, but under the guard with {[each for each, _ in runs]}"
         )
-    model = json.loads(subprocess.check_output([WINZE_COMMAND, "guard", "show", program, "--json"]))
+    model = json.loads(subprocess.check_output([WINZE_COMMAND, "guard", "show", program, "--json", "--watch", "all"]))
     alarms = sum(len(figures["alarms"]) for _, figures in runs)
     return [
         words[0],
@@ -63,8 +67,7 @@ def outcome(words: Sequence[str], guard_options: Sequence[str]) -> tuple[int, di
     """Run a command in a fresh folder, under the guard if it has options."""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        folder.chmod(0o755)
-        guarded_programs.prepare(folder)
+        shutil.copytree(inputs(), folder, dirs_exist_ok=True)
         report = folder / "guard.json"
         guard = [WINZE_COMMAND, "guard", "run", "--report-only", "--json", report, *guard_options, "--"]
         with (folder / "text").open() as text:

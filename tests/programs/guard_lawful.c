@@ -69,9 +69,13 @@ static __attribute__((noinline)) void descend(int depth) {
     count++;
 }
 
-static void jumps(void) {
+static __attribute__((noinline, noreturn, cold)) void give_up(void) { getpgrp(), siglongjmp(back, 1); }
+
+static __attribute__((noinline)) void jumps(void) {
     if (!sigsetjmp(back, 0)) descend(20);
     getgid();
+    if (!sigsetjmp(back, 0) && count >= 0) give_up();  // from a part that the compiler splits off
+    getegid();
 }
 
 static void clean(void *unused) { count += !unused && getpgrp(); }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -91,7 +92,8 @@ static void stray(const char *way) {
     if (IS("order")) SKIP(in_pair);
     if (IS("longer order")) SKIP(in_triple);
     if (IS("return")) elsewhere = HIDDEN(second_return);
-    if (IS("untraced") && !syscall(SYS_clone, 0x800000 | SIGCHLD, 0, 0, 0, 0)) _exit(0);
+    if (IS("untraced child") && !syscall(SYS_clone, CLONE_UNTRACED | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0))
+        ((void (*)(void))HIDDEN(new_call))(), _exit(0);
     if (IS("io_uring")) _exit(syscall(SYS_io_uring_setup, 1, &(struct io_uring_params){}) == -1 ? errno : 0);
     if (never) open(way, never, 0);
 }

@@ -19,6 +19,7 @@ PARAMETER, FRAME = -1, -2
 MAX_CHOICES = 8
 _STACK_PARAMETERS = 2  # enough for syscall() and for glibc's cancellable calls
 _NOTHING_EXPOSED = 1 << 30
+_RECORD_BYTES = 256  # a callee may work back this far from a member's address to the record that holds it
 _SP, _FP = CONVENTION.stack, CONVENTION.frame
 
 
@@ -154,8 +155,9 @@ class _Flow:
             for register in CONVENTION.changed_by_call:
                 registers[register] = None
             returns = self._ways.returns(row)
-            if returns > 1:
-                state.words.clear()
+            lowest_changed = self.lowest_exposed - _RECORD_BYTES if returns < 2 else -_NOTHING_EXPOSED
+            for place in [place for place in state.words if place >= lowest_changed]:
+                del state.words[place]
             return returns > 0
         if flow == Flow.INDIRECT_JUMP:
             self._note(row, state, CONVENTION.return_address_size)

@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "show", "list a program's calls, and the dangerous ones that each model leaves open"
     ).add_argument
     add("program", metavar="PROGRAM")
+    add("--watch", choices=WATCHES, default="usual", help="as for run (default: usual)")
     add("--why", metavar="CALL", help="show how the code comes to make this call")
     add("--json", action="store_true", help="print JSON")
 

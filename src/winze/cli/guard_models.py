@@ -45,8 +45,8 @@ def build(args: argparse.Namespace) -> int:
 def show(args: argparse.Namespace) -> int:
     if args.why is not None:
         return _explain(model_of(locate(args.program), args.libraries), args)
-    model = model_of(locate(args.program), args.libraries, ["usual"])
-    room = openings(model, "usual")
+    model = model_of(locate(args.program), args.libraries, [args.watch])
+    room = openings(model, args.watch)
     if args.json:
         shown = {
             "calls": model.calls,

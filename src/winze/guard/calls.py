@@ -9,6 +9,7 @@ from winze.errors import MachineError
 
 NUMBER_LIMIT = 512
 PATH = "p"
+_NAMELESS = "syscall_"
 # A letter for each argument: a path, or another value. Calls not named here have their first one checked.
 _SIGNATURES = {
     "": """getpid getppid gettid getuid geteuid getgid getegid getpgrp setsid fork vfork pause sync
@@ -139,5 +140,11 @@ def names(machine: str) -> dict[int, str]:
     return found
 
 
+def number_of(name: str, machine: str) -> int | None:
+    if name.startswith(_NAMELESS):
+        return int(name.removeprefix(_NAMELESS))
+    return next((number for number, known in names(machine).items() if known == name), None)
+
+
 def name_of(number: int, machine: str) -> str:
-    return names(machine).get(number, f"syscall_{number}")
+    return names(machine).get(number, f"{_NAMELESS}{number}")

@@ -33,12 +33,10 @@ def exported(models: Iterable[Model], form: str, on_deny: str) -> tuple[bytes, i
     machine, wanted = "", set(_LAUNCHERS[form].split())
     for model in models:
         machine, wanted = model.machine, wanted | needed(model)
-    numbers = {name: number for number, name in calls.names(machine).items()}
-    names = sorted(wanted & numbers.keys())
     if form == "bpf":
-        nameless = [int(name.removeprefix("syscall_")) for name in wanted if name.startswith("syscall_")]
-        allowed = [*nameless, *(numbers[name] for name in names)]
-        return bpf.number_filter(AUDIT_ARCH, allowed, _BPF_ACTIONS[on_deny]), len(allowed)
+        numbers = [number for name in wanted if (number := calls.number_of(name, machine)) is not None]
+        return bpf.number_filter(AUDIT_ARCH, numbers, _BPF_ACTIONS[on_deny]), len(numbers)
+    names = sorted(wanted.intersection(calls.names(machine).values()))
     text = _oci(names, machine, on_deny) if form == "oci" else _drop_in(names, on_deny)
     return text.encode(), len(names)
 

@@ -29,8 +29,7 @@ def allowed_by(path: Path, machine: str, asked: Collection[str]) -> set[str]:
             return _by_profile(json.loads(content), set(asked))
         if b"\0" in content:
             code = list(bpf.INSTRUCTION.iter_unpack(content + bytes(-len(content) % 8)))
-            numbers = {calls.name_of(number, machine): number for number in range(calls.NUMBER_LIMIT)}
-            return {call for call in asked if _may_pass(code, numbers[call])}
+            return {call for call in asked if _may_pass(code, calls.number_of(call, machine) or 0)}
         if any(name in ("SystemCallFilter", "SystemCallLog") for name, _ in units.settings(content)):
             return _by_unit(units.settings(content), set(asked))
     except json.JSONDecodeError as error:

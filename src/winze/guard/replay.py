@@ -83,7 +83,9 @@ class Replayer:
             fds = dict.fromkeys(range(3), nothing.fileno())
             fds |= {replay_server.CONTROL_FD: theirs.fileno(), replay_server.JOB_FD: job.fileno()}
             command = [sys.executable, "-P", "-m", replay_server.__name__]
-            environment = {**os.environ, "TMPDIR": str(folder)}
+            # The leak check needs ptrace for itself.
+            sanitizer = f"{os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"
+            environment = {**os.environ, "TMPDIR": str(folder), "ASAN_OPTIONS": sanitizer}
             return ConfinedProcess(sys.executable, command, environment, fds, folder, limits), control
 
     def _stop(self) -> None:

@@ -21,8 +21,8 @@ _SETTINGS = ("/etc/nsswitch.conf", "/etc/ld.so.cache")
 def model_for(files: Sequence[Path], plug_ins: Sequence[str], watches: Sequence[str]) -> Model:
     """`files` are the program, then the libraries that it starts with. `watches` are for ordered models."""
     key = _key(files, plug_ins)
-    if cache.entry_path("-".join([key, *WATCHES])).exists():
-        watches = WATCHES
+    fuller = [WATCHES, *([] if watches else ([each] for each in WATCHES))]
+    watches = next((each for each in fuller if cache.entry_path("-".join([key, *each])).exists()), watches)
     name = "-".join([key, *watches])
 
     def fill(folder: Path) -> None:

@@ -71,7 +71,7 @@ class _Builder:
         self._numbered: dict[int, list[Site]] = {}  # by the call to a function like syscall()
         self._numbered_rest: dict[int, list[Site]] = {}  # by that function's site: what other calls ask of it
         self._restorers: list[int] = []
-        self._switches_stacks = False
+        self._switches_stacks = any(module.is_go for module in reach.modules)
         starts = (NOWHERE, self._node(reach.entry), ANY_FUNCTION)
         self._events = [Event(NOWHERE, after, 0, [], False) for after in starts]
         self._main_callers = {
@@ -221,6 +221,12 @@ class _Builder:
             else:
                 self._kinds[node], self._callees[node] = CALL, self._callee(module, row)
                 made.append(row)
+        # A longjmp can also come from a call in the function's cold part.
+        called = module.code.mask(np.append(module.code.target_row[rows], list(module.stubs)).astype(np.int64))
+        sources, targets = (side[~called[module.crossings[1]]] for side in module.crossings)
+        for source, target in set(zip(leaders[sources].tolist(), leaders[targets].tolist(), strict=True)):
+            if source != target and source in resumes:
+                resumes[target] += resumes[source]
         handlers = {leader: self._junction(nodes) for leader, nodes in resumes.items()}
         self._handlers += handlers.values()
         self._edges += [(node_of[row], handlers[leaders[row]]) for row in made if leaders[row] in handlers]

@@ -21,11 +21,11 @@ class Search:
         self._by_name = {name: path for path in mapped for name in (path.name, linkage(path).soname)}
         self._parents: dict[Path, Path] = {}
 
-    def add_needed(self) -> list[Path]:
+    def add_needed(self, required: bool = True) -> list[Path]:
         """Add the loader and what the program needs. Return all files so far."""
         link = self.files[self.program]
         for name in filter(None, [link.interpreter, *link.needed]):
-            self.add(name, self.program)
+            self.add(name, self.program, required)
         return list(self.files)
 
     def add(self, name: str, parent: Path, required: bool = True) -> list[Path]:

@@ -41,6 +41,11 @@ class Module:
         self.function_of = self.map.function_of.data  # a memoryview is indexed far faster than an array
         self.flow, self.address = self.code.flow.data, self.code.address.data
 
+    @property
+    def is_go(self) -> bool:
+        """Go has a calling convention and stacks of its own, and finds methods by their offsets."""
+        return ".go.buildinfo" in self.link.sections
+
     def row_at(self, address: int) -> int:
         row = int(self.code.address.searchsorted(address))
         return row if row < len(self.code) and self.address[row] == address else -1

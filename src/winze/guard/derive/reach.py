@@ -41,7 +41,7 @@ class Reach:
         self._for_threads: dict[int, int | None] = {}  # functions held back, with what has led to each
 
         program, link = files[0], self._search.files[files[0]]
-        needed = self._search.add_needed()
+        needed = self._search.add_needed(required=len(files) == 1)
         for path in files[1:]:
             self._search.add(str(path), program, required=False)
         self.modules = [Module(at, *file, False) for at, file in enumerate(self._search.files.items())]
@@ -139,7 +139,7 @@ class Reach:
             if ".tdata" not in module.link.sections:
                 roots += module.pointers.values()
         else:
-            roots += module.pointers.values()
+            roots += [*module.pointers.values(), *(module.entries if module.is_go else ())]
         if module is self.loader:
             roots += [Import(name, "") for name in glibc.USED_BY_LOADER]
             kept = set(glibc.kept_by_loader(module)) if glibc.is_loader(module) else set(module.entries)

@@ -7,6 +7,7 @@ import numpy as np
 
 from winze.binary.dataflow import MAX_CHOICES
 from winze.binary.instructions import Flow
+from winze.binary.x86_64.system import OTHER_ABI_BIT
 from winze.guard import calls
 from winze.guard.derive import glibc
 from winze.guard.derive.module import Module
@@ -82,9 +83,9 @@ class Sites:
             yield from (self._bare(where, number) for number in calls.names(self._machine))
             return
         for number in sorted(numbers):
-            if number < calls.NUMBER_LIMIT:
+            if number < OTHER_ABI_BIT:
                 site, callers = self._bare(where, number), self._callers_asking(where, number)
-                positions = range(1, len(calls.signature(site.call)) + 1)
+                positions = range(1, 0 if self._reach.at(where)[0].is_go else len(calls.signature(site.call)) + 1)
                 choices = [values.constants(where, at, MAX_CHOICES, callers) for at in positions]
                 yield site._replace(
                     constants=[sorted(each) if each else None for each in choices],
@@ -95,7 +96,7 @@ class Sites:
     def _callers_asking(self, where: int, number: int) -> list[int] | None:
         """For a function like syscall(): the calls that ask it for this number."""
         constants, parameters = self._values.argument(where, 0) or (set(), [])
-        if constants or len(parameters) != 1:
+        if constants or len(parameters) != 1 or self._values.has_unknown_callers(parameters[0].entry):
             return None
         entry, position = parameters[0]
         return [

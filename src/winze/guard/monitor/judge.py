@@ -47,8 +47,8 @@ class Judge:
         for position, constants in enumerate(site.constants):
             if constants and (objection := self._changed(evidence, site, position, constants)):
                 return Verdict(site.call, objection)
-        if _starts_untraced(evidence, site.call):
-            return Verdict(site.call, "it would start a process that the guard cannot watch")
+        if site.call == "clone" and evidence.argument(0, calls.CLONE_UNTRACED):
+            evidence.is_repeatable = False
         watched = rules.watched(site.call)
         if isinstance(watched, calls.When):
             watched = bool(evidence.argument(*watched))
@@ -100,6 +100,8 @@ class Judge:
         if region and region.name == VDSO and stop.number in self.rules.from_vdso:
             return Verdict("")
         call = calls.name_of(stop.number, model.machine)
+        if where in self.rules.open_sites:  # a call that libseccomp has no name for
+            return Verdict(call)
         here = tuple(site.call for site in model.sites if site.place == where)
         if where is None:
             origin = region.name if region and region.name.startswith("/") else "generated code"
@@ -171,12 +173,6 @@ class Judge:
         return (
             None if None in outer else [*argument.constants, *(each for some in outer for each in some or ())]
         )
-
-
-def _starts_untraced(evidence: Evidence, call: str) -> bool:
-    if call == "clone3":
-        return bool((evidence.word(evidence.argument(0)) or 0) & calls.CLONE_UNTRACED)
-    return call == "clone" and bool(evidence.argument(0, calls.CLONE_UNTRACED))
 
 
 def _word(position: int) -> int:

@@ -35,6 +35,7 @@ class Rules:
         self.model, self.options, self.opened = model, options, opened
         self.sites = {(site.place, site.number): site for site in model.sites}
         self.early_sites = {(site.place, site.number): site for site in model.early_sites}
+        self.open_sites = {each.place for each in model.unresolved} & {site.place for site in model.sites}
         self.from_vdso = {site.number for site in model.sites if site.call in calls.FROM_VDSO}
         self.frame_rule = cache(self._frame_rule)
         # Mapped now, since an upgrade may replace the files while the program runs.

@@ -213,10 +213,9 @@ class Supervisor:
             context = stop.stack + system.SIGNAL_CONTEXT
             if not thread.leave_handler(evidence.word(context), evidence.word(context + 8)):
                 verdict = Verdict(verdict.call, "no signal handler is running")
+        _keep_in_sight(thread.tid, stop, verdict.call)
         if verdict.objection:
             self._raise_alarm(thread, stop, verdict)
-        elif verdict.call in calls.IO_URING:
-            tracee.refuse_call(thread.tid, errno.ENOSYS)
         else:
             thread.process.distrusts_filter |= verdict.hides_calls
             if self._precedents and evidence.is_repeatable and not start:
@@ -286,3 +285,16 @@ class Supervisor:
                         os.kill(tid, signal.SIGKILL)
                 tid, status = os.waitpid(-1, tracee.ALL_THREADS)
                 doomed = [tid] if os.WIFSTOPPED(status) else []
+
+
+def _keep_in_sight(thread: int, stop: tracee.Stop, call: str) -> None:
+    """Close the two ways to act where the supervisor would not see it."""
+    first = stop.words[tracee.ARGUMENTS]
+    if call in calls.IO_URING:
+        tracee.refuse_call(thread, errno.ENOSYS)
+    elif call == "clone" and first & calls.CLONE_UNTRACED:
+        values = tracee.registers(thread)
+        values[system.ARGUMENTS[0]] &= ~calls.CLONE_UNTRACED
+        tracee.set_registers(thread, values)
+    elif call == "clone3" and int.from_bytes(tracee.read(thread, first, 8), "little") & calls.CLONE_UNTRACED:
+        tracee.refuse_call(thread, errno.ENOSYS)
