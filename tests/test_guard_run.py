@@ -109,7 +109,9 @@ def test_the_fast_loop_counts_as_python_does(tmp_path, host):
     never = "from winze.guard.monitor import supervisor; supervisor._STOPS_BEFORE_FAST_LOOP = 10**9"
     slow = [sys.executable, "-c", f"{never}; from winze.cli.main import main; main()"]
     flags = ["--model", "stack", "--watch", "all"]
-    subprocess.run([*slow, "guard", "run", "--json", tmp_path / "slow", *flags, "--", host, "busy"], check=True)
+    subprocess.run(
+        [*slow, "guard", "run", "--json", tmp_path / "slow", *flags, "--", host, "busy"], check=True
+    )
     figures = run([host, "busy"], *flags).figures
     assert figures["checked"] > 6000
     assert figures == json.loads((tmp_path / "slow").read_text())

@@ -55,7 +55,9 @@ def row_for(command: str) -> list[str]:
         raise BenchError(
             f"{command} exits with {status}, but under the guard with {[each for each, _ in runs]}"
         )
-    model = json.loads(subprocess.check_output([WINZE_COMMAND, "guard", "show", program, "--json", "--watch", "all"]))
+    model = json.loads(
+        subprocess.check_output([WINZE_COMMAND, "guard", "show", program, "--json", "--watch", "all"])
+    )
     alarms = sum(len(figures["alarms"]) for _, figures in runs)
     return [
         words[0],

@@ -6,7 +6,12 @@ from bench.markdown import ratio, table
 from bench.sections.guard_alarms import outcome
 from bench.settings import Settings
 
-COMMANDS = ("djpeg -outfile out.ppm image.jpg", "cat image.ppm text", "gzip image.ppm", "tar cf tree.tar tree")
+COMMANDS = (
+    "djpeg -outfile out.ppm image.jpg",
+    "cat image.ppm text",
+    "gzip image.ppm",
+    "tar cf tree.tar tree",
+)
 MODELS = ("stack", "callgraph", "digraph -k 3", "digraph", "set")
 
 

@@ -25,18 +25,28 @@ def measure(settings: Settings) -> str:
 
 def seconds(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> float:
     started, nothing = time.perf_counter(), subprocess.DEVNULL
-    subprocess.run(command, env={**os.environ, **(environment or {})}, stdout=nothing, stderr=nothing, check=True)
+    subprocess.run(
+        command, env={**os.environ, **(environment or {})}, stdout=nothing, stderr=nothing, check=True
+    )
     return time.perf_counter() - started
 
 
 def starting() -> str:
     with TemporaryDirectory() as folder:
         caches = [{"XDG_CACHE_HOME": f"{folder}/{each}"} for each in range(SLOW_REPEATS)]
-        times = {"build all four for gzip, empty cache": [seconds([*GUARD, "build", "gzip"], each) for each in caches]}
+        times = {
+            "build all four for gzip, empty cache": [
+                seconds([*GUARD, "build", "gzip"], each) for each in caches
+            ]
+        }
         for kind in KINDS:
             command = [*GUARD, "run", "--model", kind, "--", "gzip", "--version"]
-            times[f"`gzip --version` under `{kind}`"] = [seconds(command, caches[0]) for _ in range(QUICK_REPEATS)]
-    return table(["what", "median seconds"], ([title, f"{median(each):.3f}"] for title, each in times.items()))
+            times[f"`gzip --version` under `{kind}`"] = [
+                seconds(command, caches[0]) for _ in range(QUICK_REPEATS)
+            ]
+    return table(
+        ["what", "median seconds"], ([title, f"{median(each):.3f}"] for title, each in times.items())
+    )
 
 
 def watching() -> str:
@@ -52,7 +62,9 @@ def watching() -> str:
 def _against_native(folder: Path) -> str:
     with TemporaryDirectory() as programs:
         bare = Path(programs, "bare_filter")
-        subprocess.run(["cc", "-O2", Path(__file__).parents[1] / "harnesses/bare_filter.c", "-o", bare], check=True)
+        subprocess.run(
+            ["cc", "-O2", Path(__file__).parents[1] / "harnesses/bare_filter.c", "-o", bare], check=True
+        )
         seconds([*GUARD, "build", "tar"])
         stack = [*GUARD, "run", "--model", "stack"]
         ways = {
@@ -67,12 +79,26 @@ def _against_native(folder: Path) -> str:
         for turn in range(QUICK_REPEATS):  # in turns, so that a change of load falls on all alike
             for title, (prefix, repeats) in ways.items():
                 for part in ("full", "empty") if turn < repeats else ():
-                    times[title][part].append(seconds([*prefix, "tar", "cf", "/dev/zero", "-C", folder, part]))
+                    times[title][part].append(
+                        seconds([*prefix, "tar", "cf", "/dev/zero", "-C", folder, part])
+                    )
     whole = {title: min(each["full"]) for title, each in times.items()}
     net = {title: whole[title] - min(each["empty"]) for title, each in times.items()}
     rows = (
-        [title, f"{whole[title]:.3f}", ratio(whole[title] / whole["native"]), f"{net[title]:.3f}", ratio(net[title] / net["native"])]
+        [
+            title,
+            f"{whole[title]:.3f}",
+            ratio(whole[title] / whole["native"]),
+            f"{net[title]:.3f}",
+            ratio(net[title] / net["native"]),
+        ]
         for title in ways
     )
-    heading = [f"`tar` of {FILES:,} files", "least seconds", "against native", "start-up aside", "against native"]
+    heading = [
+        f"`tar` of {FILES:,} files",
+        "least seconds",
+        "against native",
+        "start-up aside",
+        "against native",
+    ]
     return table(heading, rows)

@@ -222,7 +222,9 @@ class _Builder:
                 self._kinds[node], self._callees[node] = CALL, self._callee(module, row)
                 made.append(row)
         # A longjmp can also come from a call in the function's cold part.
-        called = module.code.mask(np.append(module.code.target_row[rows], list(module.stubs)).astype(np.int64))
+        called = module.code.mask(
+            np.append(module.code.target_row[rows], list(module.stubs)).astype(np.int64)
+        )
         sources, targets = (side[~called[module.crossings[1]]] for side in module.crossings)
         for source, target in set(zip(leaders[sources].tolist(), leaders[targets].tolist(), strict=True)):
             if source != target and source in resumes:

@@ -85,7 +85,9 @@ class Sites:
         for number in sorted(numbers):
             if number < OTHER_ABI_BIT:
                 site, callers = self._bare(where, number), self._callers_asking(where, number)
-                positions = range(1, 0 if self._reach.at(where)[0].is_go else len(calls.signature(site.call)) + 1)
+                positions = range(
+                    1, 0 if self._reach.at(where)[0].is_go else len(calls.signature(site.call)) + 1
+                )
                 choices = [values.constants(where, at, MAX_CHOICES, callers) for at in positions]
                 yield site._replace(
                     constants=[sorted(each) if each else None for each in choices],

@@ -78,7 +78,7 @@ def _word(scratch: Table, at: int, thread: int, address: int) -> int:
 def follow(threads: Table, nodes: Table, links: Table, scratch: Table, at: int) -> int:
     """Return the first thread whose stop has no precedent, or -1. `at` is the address of `scratch`."""
     while True:
-        thread = np.int64(_waitpid(-1, at + 8 * STATUS, ALL_THREADS))
+        thread = _waitpid(-1, at + 8 * STATUS, ALL_THREADS)
         slot = thread & len(threads) - 1
         stop, onward = (_STEP_STOP, TO_NEXT_CALL) if threads[slot, IS_STEPPED] else (_FILTER_STOP, CONTINUE)
         if thread < 0 or scratch[STATUS] != stop or threads[slot, THREAD] != thread:

@@ -16,7 +16,7 @@ from winze.guard.store import model_for
 class Models:
     def __init__(self, options: Options, given: Model | None) -> None:
         """A `given` model is for the first program."""
-        self.options, self._given = options, given and Rules(given, options)
+        self.options, self._given = options, Rules(given, options) if given else None
         self._rules: dict[tuple[object, ...], Rules] = {}
 
     def for_new_program(self, thread: int, entry: int) -> Judge:
