@@ -83,9 +83,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("target").add_argument
-    add("-t", dest="timeout_ms", metavar="MS", type=_timeout, help="the limit for one run (default: 1000)")
-    add("-m", dest="memory_mb", metavar="MB", type=_memory, help="the memory cap, or none (default: 2048)")
+    add_limit_options(add, Target.timeout_ms)
     add("-e", dest="extension", metavar="EXT", type=_extension, help="of the @@ file (default: the seeds')")
+    add_code_options(parser, "a library that the program opens with dlopen, though not for any seed")
+
+
+def add_limit_options(add: Callable[..., object], timeout_ms: int) -> None:
+    add(
+        "-t",
+        dest="timeout_ms",
+        metavar="MS",
+        type=_timeout,
+        help=f"the limit for one run (default: {timeout_ms})",
+    )
+    add("-m", dest="memory_mb", metavar="MB", type=_memory, help="the memory cap, or none (default: 2048)")
     add(
         "--allow-write",
         metavar="PATH",
@@ -95,21 +106,23 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
         help="let the program write here; may be repeated",
     )
     add("--unconfined", action="store_true", help="let the program do all that you can")
-    add_code_options(parser, "a library that the program opens with dlopen, though not for any seed")
 
 
-def with_target_options(target: Target, args: argparse.Namespace) -> Target:
-    """The target's own extension and time limit stand where no option names another."""
-    limits = Limits(
+def chosen_limits(args: argparse.Namespace) -> Limits:
+    return Limits(
         memory_mb=Limits.memory_mb if args.memory_mb is None else args.memory_mb,
         allow_write=tuple(args.allow_write),
         confined=not args.unconfined,
     )
+
+
+def with_target_options(target: Target, args: argparse.Namespace) -> Target:
+    """The target's own extension and time limit stand where no option names another."""
     return replace(
         target,
         extension=args.extension or target.extension,
         timeout_ms=args.timeout_ms or target.timeout_ms,
-        limits=limits,
+        limits=chosen_limits(args),
         choice=Choice(tuple(args.only), tuple(args.ignore)),
         libraries=tuple(os.path.abspath(name) if os.path.isfile(name) else name for name in args.libraries),
     )

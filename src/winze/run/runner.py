@@ -77,7 +77,7 @@ class Runner:
             self.memory = SharedMemory()
             cleanup.callback(self.memory.close)
             self._stage = Stage(target, self.memory, cleanup.enter_context(Scratch()), announce)
-            cleanup.callback(self._close_servers, SEARCH, COMPARE, FRESH, PLAIN)
+            cleanup.callback(lambda: self._close_servers(*self._servers))
             self._server(SEARCH)
             self._cleanup = cleanup.pop_all()
         assert self._stage.modules
@@ -203,6 +203,12 @@ class Runner:
             fuel_used=int(run["fuel_used"]) % ENDLESS_FUEL,
             message=said,
         )
+
+    def streams(self, role: Role) -> list[bytes]:
+        """The standard output and error of the role's latest run, if that was in a fresh process."""
+        server, scratch = self._server(role), os.fsencode(f"{self._stage.scratch.path}/")
+        whole = (os.pread(fd, os.fstat(fd).st_size, 0) for fd in (server.output, server.errors))
+        return [text.replace(scratch, b"") for text in whole]
 
     @property
     def input_used(self) -> bool:

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <time.h>
 
 #include "runtime.h"
@@ -154,6 +155,11 @@ int system_call(struct system_call *call) {
     switch (call->number) {
     case SYS_write:
         if ((u32)a[0] - 1 < 2) overhear((u8 *)a[1], a[2]);
+        if (a[0] == 1) hash_output((u8 *)a[1], a[2]);
+        break;
+    case SYS_writev:
+        for (struct iovec *parts = (void *)a[1], *part = parts; a[0] == 1 && part < parts + a[2]; part++)
+            hash_output(part->iov_base, part->iov_len);
         break;
     case SYS_getrandom:
         for (long i = 0; i < a[1]; i++) ((u8 *)a[0])[i] = ++clock_reads * 0x9e3779b97f4a7c15 >> 56;

@@ -20,6 +20,12 @@ void overhear(const u8 *text, u64 size) {
     batch->said_bytes = heard + size;
 }
 
+void hash_output(const u8 *text, u64 size) {
+    if (!(shared->batch.asks & HASH_OUTPUT) || !text) return;
+    u64 *hash = &shared->runs[shared->batch.next % MAX_BATCH].output;
+    for (u64 at = 0; at < size; at++) *hash = (*hash + text[at] + 1) * 0x9e3779b97f4a7c15;
+}
+
 static bool holds(const u8 *text, u64 size, const u8 *word, u32 length) {
     for (u64 at = 0; at + length <= size; at++) {
         u32 same = 0;
@@ -48,5 +54,6 @@ void note_phrases(struct run *run, u32 asks) {
         if (noted[counter] != shared->batch.serial) note(run, asks, counter, 1);
         noted[counter] = shared->batch.serial;
         previous = hash, previous_end = at;
+        run->phrases = run->phrases * 31 + hash;
     }
 }

@@ -81,7 +81,7 @@ enum { KIND_SHIFT = 28, STRINGS = 5, BOUNDED_STRINGS = 6, MEMORY = 7 };
 // How a run ended. Each has its own map of what has been seen.
 enum { EXITED = 0, KEPT_MEMORY = 1, CUT = 2, SIGNALLED = 3, ENDINGS = 4 };
 // What a batch asks for.
-enum { FLAG_NEW = 1, LIST_EDGES = 2, PHRASES = 4, FLAG_PHRASES = 8 };
+enum { FLAG_NEW = 1, LIST_EDGES = 2, PHRASES = 4, FLAG_PHRASES = 8, HASH_OUTPUT = 16 };
 // The first counters stand for exit statuses, signals and 65,536 phrases.
 enum { SIGNAL_COUNTERS = 256, PHRASE_COUNTERS = 384, FIRST_COUNTER = 65920, TOP_BUCKET = 128 };
 enum { SAID_BYTES = 256, ECHO_BYTES = 4096 };
@@ -126,6 +126,9 @@ struct run {
     u32 novel;
     u32 edges_end;
     u32 compares_end;
+    u32 returned;  // by a harness
+    u32 phrases;   // a hash of those that it said
+    u64 output;    // a hash of its standard output
     u64 work;
     u64 fuel_used;
 };

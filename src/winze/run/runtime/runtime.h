@@ -79,6 +79,7 @@ void collect(struct run *run, u32 asks);
 
 // phrases.c
 void overhear(const u8 *text, u64 size);
+void hash_output(const u8 *text, u64 size);
 void note_phrases(struct run *run, u32 asks);
 
 // compares.c

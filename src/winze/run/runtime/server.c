@@ -48,7 +48,9 @@ static struct run *begin_run(void) {
     batch->serial++;
     batch->running = 1;
     refuel(batch->fuel);
-    return current_run();
+    struct run *run = current_run();
+    run->returned = run->phrases = run->output = 0;
+    return run;
 }
 
 static void record_run(u32 ending, u32 status) {
@@ -80,11 +82,12 @@ static void count_block(const volatile void *block, size_t size) { (void)block, 
 static void uncount_block(const volatile void *block) { (void)block, blocks_kept--; }
 
 // The input ends where its block does, so that a sanitizer sees a read of data[size].
-static __attribute__((noinline)) void call_harness(const struct run *run) {
+static __attribute__((noinline)) void call_harness(struct run *run) {
     u64 padding = !run->size;  // sanitizers make malloc(0) one readable byte
     u8 *block = malloc(padding + run->size);
     memcpy(block, shared->inputs + run->offset, run->size);
-    harness(block + padding, run->size);
+    run->returned = harness(block + padding, run->size);
+    if (shared->batch.asks & HASH_OUTPUT) fflush(stdout);
     free(block);
 }
 
