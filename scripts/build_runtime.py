@@ -11,6 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 RUN = Path(__file__).resolve().parent.parent / "src" / "winze" / "run"
 LIBRARY = RUN / "libwinze.so"
+DECODER_HOST = RUN.parent / "diff" / "decoders" / "winze-decoder"
 FLAGS = [
     *["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-D_GNU_SOURCE", "-fPIC"],
     *["-fvisibility=hidden", "-fno-stack-protector", "-fcf-protection=none", "-U_FORTIFY_SOURCE"],
@@ -35,12 +36,16 @@ def build() -> None:
             [*compiler, "-shared", "-Wl,-z,now,-z,initfirst", *objects, "-o", fresh, "-ldl"], check=True
         )
     fresh.replace(LIBRARY)
+    fresh, source = DECODER_HOST.with_suffix(f".{os.getpid()}"), DECODER_HOST.with_name("host.c")
+    flags = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE"]
+    subprocess.run([*compiler, *flags, source, "-o", fresh, "-ldl"], check=True)
+    fresh.replace(DECODER_HOST)
 
 
 class RuntimeHook(BuildHookInterface):
     def initialize(self, version, build_data):
         build()
-        build_data["artifacts"].append("/src/winze/run/libwinze.so")
+        build_data["artifacts"] += ["/src/winze/run/libwinze.so", "/src/winze/diff/decoders/winze-decoder"]
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-linux_{platform.machine()}"
 

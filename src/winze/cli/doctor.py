@@ -12,9 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from winze.diff.decoders.catalog import examine_decoders
     from winze.run.checkup import examine_machine
 
-    results = examine_machine()
+    results = examine_machine() | examine_decoders()
     width = max(map(len, results))
     for subject, result in results.items():
         first, *advice = result.text.splitlines()

@@ -1,0 +1,1 @@
+"""Find, filter and group the disagreements between decoders, or between any programs."""

@@ -1,0 +1,1 @@
+"""The real decoders, and the search that sets them against each other."""

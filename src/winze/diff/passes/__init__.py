@@ -1,0 +1,1 @@
+"""Passes: lists of filters over cohorts."""

@@ -1,0 +1,1 @@
+"""What diff knows of x86-64: how instructions are encoded, and the ways to spell them."""
