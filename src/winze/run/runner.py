@@ -78,10 +78,14 @@ class Runner:
             cleanup.callback(self.memory.close)
             self._stage = Stage(target, self.memory, cleanup.enter_context(Scratch()), announce)
             cleanup.callback(lambda: self._close_servers(*self._servers))
+            self._stage.skips_prelude = target.skips_prelude
             self._server(SEARCH)
             self._cleanup = cleanup.pop_all()
         assert self._stage.modules
         self.modules = self._stage.modules
+        listed = self.memory.edges["counter"][: self.memory.batch["edges"]]
+        # The edges of constructors and of a harness's set-up, which belong to no run.
+        self.start_up_counters = listed[listed < self.modules.counters].astype(np.intp)
         self.mode, self.reason = "rewind", ""
         if self.modules.has_harness:
             self.mode = "harness"

@@ -20,6 +20,7 @@ class Target:
     limits: Limits = field(default_factory=Limits)
     choice: Choice = field(default_factory=Choice)
     libraries: tuple[str, ...] = ()  # to load before the first run, where the program would open them later
+    skips_prelude: bool = True  # else every run starts at main, and has all its edges
 
     @property
     def reads_stdin(self) -> bool:

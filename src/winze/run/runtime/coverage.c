@@ -68,7 +68,7 @@ void forget_start(void) {
         if (!module->lasting_marks) module->lasting_marks = reserve(module->plan.groups + sizeof(words));
         if (watch == PRELUDE) copy(module->lasting_marks, module->region + module->plan.marks, module->plan.groups);
     }
-    collect(&(struct run){0}, 0);
+    collect(&(struct run){0}, watch == PRELUDE ? 0 : LIST_EDGES);  // no batch is under way yet
 }
 
 void collect(struct run *run, u32 asks) {
