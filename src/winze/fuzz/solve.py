@@ -21,13 +21,15 @@ from winze.fuzz.proposals import propose_from_influences
 from winze.fuzz.ties import propose_from_ties
 from winze.fuzz.tokens import Tokens
 from winze.run.protocol import CUT, LIST_EDGES, TEXT_BYTES
-from winze.run.runner import COMPARE, FORK_WORK, SEARCH
+from winze.run.runner import BATCH_WORK, COMPARE, FORK_WORK, SEARCH
+from winze.run.server import Role
 from winze.run.target import MAX_INPUT_BYTES
 
 _MAX_NUDGES = 384
 _MAX_INFLUENCES = 1 << 15
 _STAGE_WORK = 10_000_000  # what the nudges of one input may cost, and its edits again
 _MIN_STAGE_RUNS = 96
+_SEARCH_SPEEDUP = 4
 _PADDINGS = (4, 16, 64, 256, 1024, 4096)
 _MAX_PHRASES = 16384
 _FILLER = ord("A")
@@ -93,7 +95,8 @@ class Solver:
         inherited = self._log(problem.parent, origin) if problem.parent is not None else None
         before = self._runner.work
         log = self._log(data, origin)
-        allowance = max(_MIN_STAGE_RUNS, _STAGE_WORK // (self._runner.work - before))
+        affordable = _STAGE_WORK // (self._runner.work - before - BATCH_WORK)
+        allowance = max(_MIN_STAGE_RUNS, affordable)
         tight_fuel = (
             min(2 * int(self._memory.runs[0]["fuel_used"]) + 64, origin.fuel)
             if self._runner.cut_work < FORK_WORK
@@ -111,7 +114,7 @@ class Solver:
             log.cursors[log.records["site"]] = -1
             return self.solve(problem._replace(parent=None, places=None))
         self._tokens.learn_words(log.records, log.texts, influences)
-        if problem.teaches:
+        if problem.teaches and affordable >= _MIN_STAGE_RUNS // 2:
             keywords = self._tokens.learn_keywords(data, change, log.records, influences)
             for piece in self._piece_finder.find(data, keywords, change, origin):
                 self._tokens.pieces.add(piece)
@@ -126,7 +129,18 @@ class Solver:
         self._edits.clear()
         propose_from_ties(self._edits.parts, content, own, log.records, self._sites)
         propose_from_influences(self._edits.parts, content, own, log.records, log.texts, self._sites)
-        found = list(self._try_edits(content, min(len(self._edits), 2 * allowance), log, influences, origin))
+        frontier = int(np.unique(influences["record"])[-_FRONTIER:].min(initial=len(log.records)))
+        aims = self._edits.rows["aim"][: len(self._edits)]
+        pressing = np.flatnonzero(is_open[aims] | (aims >= frontier))[: 2 * allowance]
+        others = np.flatnonzero(~is_open[aims] & (aims < frontier))
+        if len(others) > (spare := max(_SEARCH_SPEEDUP * affordable, _MIN_STAGE_RUNS // 4)):
+            others = self._random.choice(others, spare, replace=False)
+        if origin.activity == Activity.SOLVE_AGAIN:  # a compare that has gone both ways may walk a table
+            pressing = np.append(pressing, others)
+        else:
+            rows, texts = self._edits.rows[others], self._edits.texts[others]
+            list(self._run_edits(SEARCH, content, rows, texts, origin, self._coverage.phrase_asks(_MAX_PHRASES)))
+        found = list(self._try_edits(content, pressing, frontier, log, influences, origin))
         log.cursors[log.records["site"]] = -1
         self._memory.batch["skipped_hits"] = 0
 
@@ -165,13 +179,13 @@ class Solver:
         )
 
     def _run_edits(
-        self, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin, asks: int = 0
+        self, role: Role, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin, asks: int = 0
     ) -> Iterator[tuple[slice, slice]]:
         """Yield each stretch as its edits and its runs."""
         done = 0
         while done < len(rows):
             count = apply_edits(content, rows[done:], texts[done:], self._memory.runs, self._memory.inputs)
-            for first, stop in self._batches.run(COMPARE, count, origin, asks):
+            for first, stop in self._batches.run(role, count, origin, asks):
                 yield slice(done + first, done + stop), slice(first, stop)
             done += count
 
@@ -181,23 +195,25 @@ class Solver:
         """Flip a bit at each place, and add a byte at the end."""
         memory, filled = self._memory, 0
         nudged = content[places] ^ np.uint8(1 << bit)
+        nudged[nudged == 0] = (3 << bit) % 255  # zero so often means "stop" that the rest would not be seen
         steps = np.append(nudged - content[places].astype(int), 1)
         nudges = np.stack([np.append(places, len(content)), steps, np.append(content[places], -1)], axis=1)
         rows = np.zeros(len(nudges), EDIT)
         rows["at"], rows["replaced"], rows["length"] = nudges[:, 0], 1, 1
         texts = np.append(nudged, np.uint8(_FILLER)).reshape(-1, 1)
-        for edits, runs in self._run_edits(content, rows, texts, origin):
+        for edits, runs in self._run_edits(COMPARE, content, rows, texts, origin):
             reports = (memory.runs[runs], memory.compares, memory.texts)
             filled += find_influences(*log, nudges[edits], *reports, self._influences[filled:])
         return self._influences[:filled]
 
     def _try_edits(
-        self, content: np.ndarray, count: int, log: _Log, influences: np.ndarray, origin: Origin
+        self, content: np.ndarray, chosen: np.ndarray, frontier: int, log: _Log, influences: np.ndarray, origin: Origin
     ) -> Iterator[Lead]:
-        memory, rows = self._memory, self._edits.rows[:count]
-        frontier = int(np.unique(influences["record"])[-_FRONTIER:].min(initial=len(log.records)))
+        # The plainest edit that has an effect should be the one that becomes a lead.
+        chosen = chosen[np.argsort(self._edits.rows["length"][chosen] + self._edits.rows["padding"][chosen], kind="stable")]
+        memory, rows = self._memory, self._edits.rows[chosen]
         for edits, stretch in self._run_edits(
-            content, rows, self._edits.texts, origin, LIST_EDGES | self._coverage.phrase_asks(_MAX_PHRASES)
+            COMPARE, content, rows, self._edits.texts[chosen], origin, LIST_EDGES | self._coverage.phrase_asks(_MAX_PHRASES)
         ):
             runs, ratings = memory.runs[stretch], np.zeros((len(rows[edits]), 2), np.int64)
             self._closeness.note(stretch.start, stretch.stop, origin)
@@ -205,9 +221,9 @@ class Solver:
             leads.rate_leads(
                 *log, rows[edits], frontier, runs, memory.compares, memory.texts, *tables, ratings
             )
-            for index in np.flatnonzero(
-                ratings[:, 0] * (runs["novel"] == 0) * (runs["ending"] < CUT)
-            ).tolist():
+            # One that is new will be solved as an entry, in its turn.
+            is_lead = (ratings[:, 0] > np.where(runs["novel"], leads.STRONG, leads.NO_LEAD)) & (runs["ending"] < CUT)
+            for index in np.flatnonzero(is_lead).tolist():
                 data = memory.input(stretch.start + index, MAX_INPUT_BYTES)
                 rating, turned = ratings[index].tolist()
                 causes = influences["at"][influences["record"] == turned]

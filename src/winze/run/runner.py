@@ -24,7 +24,7 @@ PLAIN = Role(4, None, fresh=True)
 # What a run costs beyond its own edges and system calls. These are fixed, so that a search can be repeated.
 FORK_WORK = 250_000
 _RUN_WORK = {"harness": 100, "rewind": 2000, "fork": FORK_WORK}
-_BATCH_WORK = 100_000
+BATCH_WORK = 100_000
 _COMPARE_SLOWDOWN = 5
 _WORK_PER_MS = 1_000_000
 _MIN_DISAGREEMENTS = 8
@@ -140,7 +140,7 @@ class Runner:
             endings[SIGNALLED] + min(int(batch["spoils"]), len(runs)) + endings[CUT] * (not server.restores)
         )
         slowdown = _COMPARE_SLOWDOWN if server is self._servers.get(COMPARE) else 1
-        self.work += int(runs["work"].sum()) % ENDLESS_FUEL * slowdown + _BATCH_WORK
+        self.work += int(runs["work"].sum()) % ENDLESS_FUEL * slowdown + BATCH_WORK
         self.work += len(runs) * self.run_work + forks * FORK_WORK if server.reuses else len(runs) * FORK_WORK
 
     def _review_rewinding(self, server: Server, runs: int) -> None:
