@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from winze.binary.template import Compare
-from winze.fuzz.arrays import Compares, Counts, Numbers, Prices, Runs, Sites, SmallNumbers
+from winze.fuzz.arrays import Bytes, Compares, Counts, Numbers, Prices, Runs, Sites, SmallNumbers
 from winze.fuzz.bargains import WORK_PER_BYTE
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.kernels import kernel, signed, whole
@@ -17,15 +17,17 @@ from winze.run.target import MAX_INPUT_BYTES
 _INTEGERS = int(Compare.INTEGERS)
 _UNSEEN = 2**32 - 1  # larger gaps lie between addresses, or are the solver's business
 _NEAR_MISS = 8
+_PATIENCE = 256  # the turns after which a verdict gets only every second one
+_LAST_COMPARES = 16
 _MAX_KEPT_BYTES = 16384
 
 
 class Closest(NamedTuple):
     data: bytes
     origin: Origin
+    gap: int
     work: int
     to_solve: bool
-    is_new: bool = False
 
 
 @kernel
@@ -37,6 +39,7 @@ def _find_closer(
     best: Counts,
     prices: Prices,
     winners: SmallNumbers,
+    is_verdict: Bytes,
     moved: Numbers,
 ) -> int:
     """List the sites that a run came closer to than any before, and note that run in `winners`."""
@@ -54,13 +57,13 @@ def _find_closer(
                 continue
             gap = abs(signed(records[index]["left"] - records[index]["right"], whole(sites[site]["width"])))
             price = runs[run]["work"] + WORK_PER_BYTE * runs[run]["size"]
-            is_cheaper = gap == best[site] and 2 * price < prices[site] and winners[site] != run
+            is_cheaper = gap == best[site] and price * (1 if is_verdict[site] else 2) < prices[site]
             has_moved = prices[site] > 0
             if 0 <= gap < best[site] - best[site] // 16 * has_moved or is_cheaper:
-                if winners[site] < 0 and best[site] != _UNSEEN:
+                is_verdict[site] = open_ways[site] < 0 and end - index <= _LAST_COMPARES
+                if best[site] != _UNSEEN or is_verdict[site]:
                     moved[count] = site
-                    count += 1
-                if best[site] != _UNSEEN:
+                    count += winners[site] < 0
                     winners[site], prices[site] = run, price
                 best[site] = gap
         start = end
@@ -74,9 +77,12 @@ class Closeness:
         self._best = np.full(len(self._sites), _UNSEEN, np.uint32)
         self._winners, self._moved = (
             np.full(len(self._sites), -1, np.int32),
-            np.zeros(len(self._sites), np.int64),
+            np.zeros(len(self._sites) + 1, np.int64),
         )
         self._prices = np.zeros(len(self._sites), np.float32)
+        # A condition without a branch, at the very end of a run, most likely picks the exit status.
+        self._is_verdict = np.zeros(len(self._sites), np.uint8)
+        self._verdicts: dict[int, int] = {}  # the turns that each has had since it improved
         self._closest: dict[int, Closest] = {}
         self._improved: dict[int, None] = {}  # the latest last
         self._round: deque[int] = deque()
@@ -84,7 +90,15 @@ class Closeness:
     def note(self, first: int, stop: int, origin: Origin) -> None:
         """Look at a stretch of runs with compares."""
         memory = self._memory
-        tables = (self._sites, self._open_ways, self._best, self._prices, self._winners, self._moved)
+        tables = (
+            self._sites,
+            self._open_ways,
+            self._best,
+            self._prices,
+            self._winners,
+            self._is_verdict,
+            self._moved,
+        )
         moved = self._moved[: _find_closer(memory.runs[first:stop], memory.compares, *tables)]
         inputs: dict[int, bytes] = {}
         for site, run in zip(moved.tolist(), self._winners[moved].tolist(), strict=True):
@@ -92,28 +106,38 @@ class Closeness:
                 inputs[run] = memory.input(first + run, MAX_INPUT_BYTES)
             if len(inputs[run]) <= _MAX_KEPT_BYTES:
                 # Solving is worth its cost when an operand has just been seen to move, and near the goal.
-                to_solve = site not in self._closest or self._best[site] <= _NEAR_MISS
-                self._closest[site] = Closest(inputs[run], origin, int(self._prices[site]), to_solve)
-                self._improved.pop(site, None)
-                self._improved[site] = None
+                gap, old = int(self._best[site]), self._closest.get(site)
+                to_solve = not old or old.to_solve or gap < min(old.gap, _NEAR_MISS)
+                self._closest[site] = Closest(inputs[run], origin, gap, int(self._prices[site]), to_solve)
+                if not self._is_verdict[site]:
+                    self._improved.pop(site, None)
+                    self._improved[site] = None
+                elif not old or gap < old.gap:
+                    self._verdicts[site] = 0
         self._winners[moved] = -1
 
     def next(self) -> Closest | None:
-        """An input to go on from: the latest to improve, or else each in turn."""
-        for site, is_new in self._turns():
-            if (
-                site in self._closest
-                and self._open_ways[site]
-                and (self._best[site] or self._open_ways[site] > 0)
-            ):
-                return self._closest[site]._replace(is_new=is_new)
+        """An input to go on from: a verdict's, the latest to improve, or half the time each in turn."""
+        for site in self._turns():
+            closest = self._closest.get(site)
+            if closest and self._open_ways[site] and (self._best[site] or self._open_ways[site] > 0):
+                turns = self._verdicts.get(site, 0)
+                self._closest[site] = closest._replace(
+                    to_solve=turns.bit_count() == 1 and turns >= _PATIENCE // 8
+                )
+                return closest
             self._closest.pop(site, None)
+            self._verdicts.pop(site, None)
         return None
 
-    def _turns(self) -> Iterator[tuple[int, bool]]:
+    def _turns(self) -> Iterator[int]:
+        for site, turns in list(self._verdicts.items()):
+            if self._random.random() * (turns + _PATIENCE) * len(self._verdicts) < _PATIENCE:
+                self._verdicts[site] += 1
+                yield site
         while self._improved:
-            yield self._improved.popitem()[0], True
+            yield self._improved.popitem()[0]
         if not self._round:
             self._round.extend(self._random.permutation(list(self._closest)).tolist())
-        while self._round:
-            yield self._round.pop(), False
+        while self._round and self._random.integers(2):
+            yield self._round.pop()

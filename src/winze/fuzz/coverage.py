@@ -60,6 +60,12 @@ class Coverage:
         """An edge, an exit status or a phrase that the queue lacks."""
         return not self._confirmed["queue"][features // BUCKETS].all()
 
+    def hidden_beside(self, hidden: np.ndarray) -> np.ndarray:
+        """By counter: the blocks behind the other ways of its branch that no input has taken."""
+        behind = np.bincount(self._site_of_counter + 1, hidden * (self._confirmed["queue"] == 0))
+        behind[0] = 0
+        return np.asarray(behind[self._site_of_counter + 1])
+
     def phrase_asks(self, limit: int) -> int:
         """Ask for new phrases, up to a limit: a program that prints back its input has no end of them."""
         return (PHRASES | FLAG_PHRASES) * (self._phrases < limit)

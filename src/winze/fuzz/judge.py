@@ -76,7 +76,9 @@ class Judge:
             repaired = self._checksums.repair(form, origin)
             if self._try(candidate._replace(data=repaired)):
                 # The code that handles a wrong checksum is out of the search's sight.
-                with_fault = repaired != form and self._try(candidate._replace(data=form))
+                with_fault = repaired != form and self._try(
+                    candidate._replace(data=form), counts_matter=False
+                )
                 return [repaired, form] if with_fault else [repaired]
         return []
 
@@ -99,7 +101,7 @@ class Judge:
         origin = origin._replace(fuel=self._batches.fuel_for(intact.fuel_used))
         return self._trimmer.trim(data, intact, features, origin, pieces)
 
-    def _try(self, candidate: Candidate) -> bool:
+    def _try(self, candidate: Candidate, counts_matter: bool = True) -> bool:
         """Run it in a fresh process. True if it has joined the queue."""
         runner, coverage, data = self._runner, self._coverage, candidate.data
         outcome = runner.run_one(FRESH, data, self._batches.max_fuel)
@@ -109,7 +111,8 @@ class Judge:
             if len(coverage.new_features("crashes" if outcome.crashed else "hangs", outcome)):
                 self._confirm_fault(data, outcome, candidate.origin)
             return False
-        if not len(coverage.new_features("queue", outcome)):
+        features = coverage.new_features("queue", outcome)
+        if not (len(features) if counts_matter else coverage.has_new_counter(features)):
             coverage.has_unconfirmed |= candidate.ending == EXITED
             return False
         self._keep("queue", data, outcome, candidate.origin)

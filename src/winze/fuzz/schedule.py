@@ -8,12 +8,14 @@ import numpy as np
 
 from winze.fuzz.coverage import is_phrase
 from winze.fuzz.pool import Column
+from winze.run.protocol import FIRST_COUNTER
 
 SLICE_WORK = 2_000_000
 _DRAWS = 24
 _DRAWS_AMONG_ALL = 4  # for entries that only reach new counts, and so are champions of nothing
 _PHRASE_WEIGHT = 0.25
 _RENEWAL = 3
+_WALL_POWER = 0.3
 
 
 class Schedule:
@@ -68,6 +70,13 @@ class Schedule:
             self._edges[entry] = edges.astype(np.min_scalar_type(len(champion)))
             self.champions = np.flatnonzero(titles)
         return np.append(fresh, counters[is_renewed])
+
+    def favour_walls(self, hidden_beside: np.ndarray) -> None:
+        """Give more work to the edges that run along a wall, the more code that hides."""
+        counters = FIRST_COUNTER + np.flatnonzero(self._edge_of_counter[FIRST_COUNTER:] >= 0)
+        self._edge_weight.values[self._edge_of_counter[counters]] = (
+            1 + hidden_beside[counters]
+        ) ** _WALL_POWER
 
     def next(self) -> int:
         if not self._drawn:

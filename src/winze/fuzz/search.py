@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from winze.fuzz.lexicon import Lexicon
 from winze.fuzz.lighten import lighten
 from winze.fuzz.solve import Problem, Solver
 from winze.fuzz.tokens import Tokens
+from winze.run.hidden import hidden_blocks
 from winze.run.protocol import FIRST_COUNTER, HITS_PER_SITE, LIST_EDGES, MAX_BATCH
 from winze.run.runner import COMPARE, SEARCH, Runner
 
@@ -41,6 +42,7 @@ _WORTH = {
 }  # of a find
 _MAX_PHRASES = 1024
 _MAX_HEAVY = 64
+_FIRST_SURVEY_WORK, _SURVEY_WORK = 2_000_000_000, 100_000_000
 _TIME_LIMITS_BEFORE_WAITING = 8
 
 
@@ -64,6 +66,7 @@ class Search:
         self._agendas = {activity: Agenda() for activity in _SOLVING}
         self._urgent: list[Problem] = []
         self._heavy: deque[Candidate] = deque(maxlen=_MAX_HEAVY)
+        self._next_survey = _FIRST_SURVEY_WORK
         self._entry = self._last_new_ground = 0
         # Each returns False if it has nothing to do.
         self._activities: dict[Activity, Callable[[], bool]] = {
@@ -76,6 +79,10 @@ class Search:
             Activity.CONFIRM_SLOW: self._confirm_slow,
             Activity.HUNT_HANGS: self._hunt_hangs,
         }
+
+    @cached_property
+    def _hidden(self) -> np.ndarray:
+        return hidden_blocks(self._runner.modules)
 
     @property
     def goal_met(self) -> bool:
@@ -120,6 +127,9 @@ class Search:
         else:
             activity = next(each for each in self._budget.most_due() if self._activities[each]())
             self._coverage.forget_unconfirmed(before)
+            if before > self._next_survey:
+                self._next_survey = before + max(_SURVEY_WORK, before // 64)
+                self._corpus.schedule.favour_walls(self._coverage.hidden_beside(self._hidden))
         self._budget.charge(activity, self._runner.work - before)
 
     def _confirm(self, candidate: Candidate) -> None:
@@ -193,9 +203,9 @@ class Search:
     def _climb(self) -> bool:
         """Mutate with compares on, so that coming closer to turning one counts, as does a new message."""
         schedule = self._corpus.schedule
-        if (closest := self._closeness.next()) and (closest.is_new or self._random.integers(2)):
+        if closest := self._closeness.next():
             data, origin = closest.data, closest.origin._replace(activity=Activity.CLIMB)
-            if closest.is_new and closest.to_solve and self._can_afford(closest.work):
+            if closest.to_solve and self._can_afford(closest.work):
                 self._solve(Problem(data, None, origin))
         else:
             entry = schedule.next()

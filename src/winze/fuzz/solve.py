@@ -95,6 +95,7 @@ class Solver:
         inherited = self._log(problem.parent, origin) if problem.parent is not None else None
         before = self._runner.work
         log = self._log(data, origin)
+        self._closeness.note(0, 1, origin)
         affordable = _STAGE_WORK // (self._runner.work - before - BATCH_WORK)
         allowance = max(_MIN_STAGE_RUNS, affordable)
         tight_fuel = (
@@ -135,11 +136,15 @@ class Solver:
         others = np.flatnonzero(~is_open[aims] & (aims < frontier))
         if len(others) > (spare := max(_SEARCH_SPEEDUP * affordable, _MIN_STAGE_RUNS // 4)):
             others = self._random.choice(others, spare, replace=False)
-        if origin.activity == Activity.SOLVE_AGAIN:  # a compare that has gone both ways may walk a table
+        if origin.activity in (Activity.SOLVE_AGAIN, Activity.CLIMB):  # these look beyond edges
             pressing = np.append(pressing, others)
         else:
             rows, texts = self._edits.rows[others], self._edits.texts[others]
-            list(self._run_edits(SEARCH, content, rows, texts, origin, self._coverage.phrase_asks(_MAX_PHRASES)))
+            list(
+                self._run_edits(
+                    SEARCH, content, rows, texts, origin, self._coverage.phrase_asks(_MAX_PHRASES)
+                )
+            )
         found = list(self._try_edits(content, pressing, frontier, log, influences, origin))
         log.cursors[log.records["site"]] = -1
         self._memory.batch["skipped_hits"] = 0
@@ -179,7 +184,13 @@ class Solver:
         )
 
     def _run_edits(
-        self, role: Role, content: np.ndarray, rows: np.ndarray, texts: np.ndarray, origin: Origin, asks: int = 0
+        self,
+        role: Role,
+        content: np.ndarray,
+        rows: np.ndarray,
+        texts: np.ndarray,
+        origin: Origin,
+        asks: int = 0,
     ) -> Iterator[tuple[slice, slice]]:
         """Yield each stretch as its edits and its runs."""
         done = 0
@@ -207,13 +218,28 @@ class Solver:
         return self._influences[:filled]
 
     def _try_edits(
-        self, content: np.ndarray, chosen: np.ndarray, frontier: int, log: _Log, influences: np.ndarray, origin: Origin
+        self,
+        content: np.ndarray,
+        chosen: np.ndarray,
+        frontier: int,
+        log: _Log,
+        influences: np.ndarray,
+        origin: Origin,
     ) -> Iterator[Lead]:
         # The plainest edit that has an effect should be the one that becomes a lead.
-        chosen = chosen[np.argsort(self._edits.rows["length"][chosen] + self._edits.rows["padding"][chosen], kind="stable")]
+        chosen = chosen[
+            np.argsort(
+                self._edits.rows["length"][chosen] + self._edits.rows["padding"][chosen], kind="stable"
+            )
+        ]
         memory, rows = self._memory, self._edits.rows[chosen]
         for edits, stretch in self._run_edits(
-            COMPARE, content, rows, self._edits.texts[chosen], origin, LIST_EDGES | self._coverage.phrase_asks(_MAX_PHRASES)
+            COMPARE,
+            content,
+            rows,
+            self._edits.texts[chosen],
+            origin,
+            LIST_EDGES | self._coverage.phrase_asks(_MAX_PHRASES),
         ):
             runs, ratings = memory.runs[stretch], np.zeros((len(rows[edits]), 2), np.int64)
             self._closeness.note(stretch.start, stretch.stop, origin)
@@ -222,7 +248,9 @@ class Solver:
                 *log, rows[edits], frontier, runs, memory.compares, memory.texts, *tables, ratings
             )
             # One that is new will be solved as an entry, in its turn.
-            is_lead = (ratings[:, 0] > np.where(runs["novel"], leads.STRONG, leads.NO_LEAD)) & (runs["ending"] < CUT)
+            is_lead = (ratings[:, 0] > np.where(runs["novel"], leads.STRONG, leads.NO_LEAD)) & (
+                runs["ending"] < CUT
+            )
             for index in np.flatnonzero(is_lead).tolist():
                 data = memory.input(stretch.start + index, MAX_INPUT_BYTES)
                 rating, turned = ratings[index].tolist()
