@@ -13,6 +13,9 @@ from bench.errors import BenchError
 from bench.fuzzers import FUZZERS, WINZE
 from bench.sections import (
     counts,
+    diff_accuracy,
+    diff_passes,
+    diff_search,
     formats,
     guard_alarms,
     guard_branching,
@@ -43,6 +46,11 @@ SECTIONS = {
     "overhead": overhead.measure,
     "planning": planning.measure,
     "relinkless": relinkless.measure,
+    "diff-accuracy": diff_accuracy.measure,
+    "diff-passes": diff_passes.measure,
+    "diff-memory": diff_passes.measure_memory,
+    "diff-decoders": diff_search.measure,
+    "diff-programs": diff_search.measure_programs,
     "guard-alarms": guard_alarms.measure,
     "guard-branching": guard_branching.measure,
     "guard-cost": guard_cost.measure,
@@ -72,7 +80,7 @@ def parse_arguments() -> tuple[list[str], Settings]:
     )
     for flag, default, meaning in [
         ("--seeds", 5, "how many random seeds `jpeg` and `magic` try"),
-        ("--seconds", 60, "length of a campaign in `speed`, `scaling` and `relinkless`"),
+        ("--seconds", 60, "length of a campaign in `speed`, `scaling`, `relinkless` and `diff-*`"),
         ("--jpeg-seconds", 120, "limit of a search in `jpeg`"),
         ("--format-seconds", 600, "limit of a search in `formats`"),
         ("--memory-seconds", 600, "length of the campaign in `memory`"),

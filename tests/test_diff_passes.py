@@ -13,6 +13,7 @@ from diffing import CASES, COHORTS, WINZE, cohort, diff, output, refusal, save
 from winze.diff.passes import builtin, run, seen
 from winze.diff.passes.plan import plan
 from winze.diff.store import jsonl
+from winze.errors import UsageError
 
 EXPECTED = json.loads((CASES / "cohorts.expected.json").read_text())
 ALL = [json.loads(line) for line in COHORTS.read_text().splitlines()]
@@ -165,6 +166,35 @@ def test_one_differs_wants_a_single_dissenter(tmp_path):
     ]
     cohorts = [cohort(f"9{at}", *texts) for at, texts in enumerate(rows)]
     assert inputs(diff("pass", "one-differs", save(tmp_path / "in", cohorts)).lines) == ["90", "91", "92"]
+
+
+@pytest.mark.parametrize("style", [{"separators": (",", ":")}, {"sort_keys": True, "ensure_ascii": False}])
+def test_the_stencil_reads_what_the_parser_reads(style, monkeypatch):
+    def reading(data, piece_bytes):
+        monkeypatch.setattr(jsonl, "_PIECE_BYTES", piece_bytes)
+        try:
+            return [
+                json.loads(line)
+                for each in jsonl.read(io.BytesIO(data), "")
+                for line in jsonl.encode(each).splitlines()
+            ]
+        except UsageError as error:
+            return str(error)
+
+    chance, cohorts = random.Random(4), copy.deepcopy(ALL[:4])
+    cohorts[1]["outputs"][0] |= {"result": 'a"b\\/\n', "workerno": -5}
+    cohorts[3]["outputs"][1] |= {"result": "é"}
+    clean = "".join(json.dumps(each, **style) + "\r\n" for each in cohorts).encode()
+    assert reading(clean, len(clean)) == cohorts
+    assert len(jsonl._stencil_of(clean).read(clean)[0]) >= 3
+    for _ in range(200):
+        at = chance.randrange(len(clean))
+        data = (
+            clean[:at]
+            + bytes(chance.choices(b'019-"\\ a\n\xff', k=chance.randrange(2)))
+            + clean[at + chance.randrange(2) :]
+        )
+        assert reading(data, len(data)) == reading(data, 1 << 20), data
 
 
 def test_files_as_people_save_them(tmp_path):

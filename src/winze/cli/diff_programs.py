@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from winze.diff.cohorts import MAX_TARGETS, Member, Panel, distinct_names, file_version
+    from winze.diff.cohorts import COMMAND_MARK, MAX_TARGETS, Member, Panel, distinct_names, file_version
     from winze.diff.programs.search import ProgramJob
     from winze.diff.recorder import Shelf
     from winze.diff.store.folder import DiffFolder
@@ -65,7 +65,10 @@ def run(args: argparse.Namespace) -> None:
         [name if short.count(name) == 1 else text for name, text in zip(short, args.commands, strict=True)]
     )
     members = map(
-        Member, names, map(shlex.join, commands), (file_version(target.program) for target in targets)
+        Member,
+        names,
+        (COMMAND_MARK + shlex.join(words) for words in commands),
+        (file_version(target.program) for target in targets),
     )
     panel, folder = Panel(tuple(members), args.compare), DiffFolder(args.output)
     with folder.session(panel) as session:

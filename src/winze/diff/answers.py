@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from winze.diff.cohorts import Cohorts, Panel
-from winze.fuzz.kernels import kernel
+from winze.diff.strings import end_to_end, to_strings
+from winze.fuzz.kernels import kernel, move
 
 # A code is a row of bytes: a candidate instruction, zeros, and last its size.
 MAX_CODE = SIZE_AT = 15
@@ -58,16 +58,10 @@ def from_table(cohorts: Cohorts) -> Answers:
         statuses, lengths = (
             table[f"{field}_{position}"].fill_null(0).to_numpy() for field in ("status", "ndecoded")
         )
-        everyones.append(Said(statuses, lengths, *_end_to_end(table[f"result_{position}"].fill_null(""))))
+        everyones.append(Said(statuses, lengths, *end_to_end(table[f"result_{position}"].fill_null(""))))
     codes = np.zeros((len(table), CODE_BYTES), np.uint8)
-    _read_hex(*_end_to_end(table["input"]), codes)
+    _read_hex(*end_to_end(table["input"]), codes)
     return combine(codes, everyones)
-
-
-def _end_to_end(strings: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-    bounds = np.zeros(len(strings) + 1, np.int64)
-    np.cumsum(strings.str.len_bytes().to_numpy(), out=bounds[1:])
-    return bounds, np.frombuffer(strings.str.join("").cast(pl.Binary).item(), np.uint8)
 
 
 @kernel
@@ -81,29 +75,25 @@ def _read_hex(bounds: np.ndarray, digits: np.ndarray, codes: np.ndarray) -> None
 
 
 def to_table(panel: Panel, answers: Answers, rows: np.ndarray) -> Cohorts:
-    codes = answers.codes[rows]
-    digits = _split(codes.tobytes().hex("\0", CODE_BYTES), len(rows))
-    columns: dict[str, object] = {"input": digits.str.slice(0, pl.Series(codes[:, SIZE_AT] * 2))}
-    for position, bounds in enumerate(answers.bounds):
-        room = np.empty(bounds[-1] - bounds[0] + len(rows), np.uint8)
-        size = _join_texts(answers.text, bounds, rows, room)
+    codes, bounds = answers.codes[rows], np.zeros(len(rows) + 1, np.int64)
+    digits = np.frombuffer(
+        codes[np.arange(CODE_BYTES) < codes[:, SIZE_AT:]].tobytes().hex().encode(), np.uint8
+    )
+    np.cumsum(2 * codes[:, SIZE_AT], out=bounds[1:])
+    columns: dict[str, object] = {"input": to_strings(bounds, digits)}
+    text = np.empty(len(answers.text), np.uint8)
+    for position, theirs in enumerate(answers.bounds):
+        _gather(answers.text, theirs, rows, text, bounds)
         columns[f"status_{position}"] = answers.statuses[position, rows]
         columns[f"ndecoded_{position}"] = answers.lengths[position, rows]
-        columns[f"result_{position}"] = _split(str(room[:size].data, errors="replace"), len(rows))
+        columns[f"result_{position}"] = to_strings(bounds, text, errors="replace")
     return Cohorts.from_columns(panel, columns)
 
 
-def _split(joined: str, count: int) -> pl.Series:
-    return pl.Series(joined.split("\0")[:count], dtype=pl.String)
-
-
 @kernel
-def _join_texts(text: np.ndarray, bounds: np.ndarray, rows: np.ndarray, joined: np.ndarray) -> int:
-    size = 0
-    for row in rows:
-        for byte in text[bounds[row] : bounds[row + 1]]:
-            joined[size] = byte
-            size += byte != 0
-        joined[size] = 0
-        size += 1
-    return size
+def _gather(
+    source: np.ndarray, ends: np.ndarray, rows: np.ndarray, text: np.ndarray, bounds: np.ndarray
+) -> None:
+    for index, row in enumerate(rows):
+        move(text, bounds[index], source, ends[row], ends[row + 1] - ends[row])
+        bounds[index + 1] = bounds[index] + ends[row + 1] - ends[row]

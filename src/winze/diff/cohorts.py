@@ -12,6 +12,8 @@ NONE, SUCCESS, FAILURE, CRASH, PARTIAL, UNKNOWN = range(6)
 STATUS_NAMES = ("none", "success", "failure", "crash", "partial", "unknown")
 MAX_TARGETS = 31  # as in Mishegos
 
+COMMAND_MARK = "command:"  # starts the `worker_so` of a program
+
 # `original` is null, or the JSON of a cohort that holds more or less than the columns do.
 COHORT_FIELDS = {"input": pl.String(), "original": pl.String()}
 # A null `len` is the length of `result`, and a null `workerno` is the target's position.
@@ -47,8 +49,8 @@ def file_version(path: Path) -> str:
 
 
 def name_of_worker(worker_so: str) -> str:
-    if not worker_so.endswith(".so"):
-        return worker_so
+    if not worker_so.endswith(".so") or worker_so.startswith(COMMAND_MARK):
+        return worker_so.removeprefix(COMMAND_MARK)
     return "libopcodes" if worker_so == stock_path("libopcodes") else Path(worker_so).stem
 
 

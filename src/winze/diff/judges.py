@@ -5,6 +5,8 @@ import numpy as np
 from winze.diff.cohorts import Cohorts
 from winze.diff.programs.judging import judge_programs
 
+_ROWS_AT_ONCE = 8192
+
 
 def judge_cohorts(cohorts: Cohorts, thorough: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Each cohort's verdict, and each target's camp, which is the position of the camp's first member.
@@ -17,4 +19,9 @@ def judge_cohorts(cohorts: Cohorts, thorough: bool = False) -> tuple[np.ndarray,
     from winze.diff.answers import from_table
     from winze.diff.x86.judging import judge
 
-    return judge(from_table(cohorts), thorough)
+    # Slices whose texts fit in the processor's cache are quicker.
+    slices = [*cohorts.table.iter_slices(_ROWS_AT_ONCE)] or [cohorts.table]
+    verdicts, camps = zip(
+        *(judge(from_table(cohorts.with_table(each)), thorough) for each in slices), strict=True
+    )
+    return np.concatenate(verdicts), np.concatenate(camps)

@@ -5,12 +5,13 @@ import io
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import IO, Annotated, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 import polars as pl
 
 from winze.diff.cohorts import (
+    COMMAND_MARK,
     MAX_TARGETS,
     STATUS_NAMES,
     UNKNOWN,
@@ -24,8 +25,11 @@ from winze.diff.cohorts import (
 )
 from winze.errors import UsageError
 
+if TYPE_CHECKING:
+    from winze.diff.store.stencil import Stencil
+
 MAX_LINE_BYTES = 64 << 20
-_PIECE_BYTES = 8 << 20
+_PIECE_BYTES = 16 << 20
 _Byte = Annotated[int, msgspec.Meta(ge=0, le=255)]
 _Length = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 _Number = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -84,11 +88,32 @@ _decode_plain = msgspec.json.Decoder(_PlainCohort).decode
 
 def read(file: IO[bytes], origin: str) -> Stream:
     """`origin` names the file in messages."""
-    number = 1
+    number, stencil = 1, None
     for piece in _pieces(file, origin):
-        lines = piece.splitlines()
-        yield from _parse(lines, number, origin)
-        number += len(lines)
+        if stencil is None and len(piece) >= _PIECE_BYTES:  # less is parsed sooner than Numba is loaded
+            stencil = _stencil_of(piece)
+        cohorts, size = stencil.read(piece) if stencil else (None, 0)
+        if cohorts:
+            yield cohorts
+            number += len(cohorts)
+        if lines := piece[size:].splitlines():
+            yield from _parse(lines, number, origin)
+            number += len(lines)
+            stencil = None
+
+
+def _stencil_of(piece: bytes) -> "Stencil | None":
+    line = piece[: piece.find(b"\n") + 1]
+    try:
+        cohort = _decode_plain(line)
+        panel = _to_columns([cohort]).panel
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    if cohort.nworkers != len(panel):
+        return None
+    from winze.diff.store.stencil import Stencil
+
+    return Stencil(line, panel)
 
 
 def _pieces(file: IO[bytes], origin: str) -> Iterator[bytes]:
@@ -150,7 +175,7 @@ def _to_columns(cohorts: list[Any], originals: list[str | None] | None = None) -
     by_cohort = list(map(attrgetter("outputs"), cohorts))
     (width,) = set(map(len, by_cohort))
     everyones = list(chain.from_iterable(by_cohort))
-    paths, decodes = [], False
+    paths = []
     for position in range(width):
         outputs = everyones[position::width]
         (path,) = {output.worker_so for output in outputs}
@@ -158,13 +183,12 @@ def _to_columns(cohorts: list[Any], originals: list[str | None] | None = None) -
         statuses = [output.status for output in outputs]
         _check_statuses(set(statuses))
         columns[f"status_{position}"] = [status.value for status in statuses]
-        columns[f"ndecoded_{position}"] = lengths = [output.ndecoded for output in outputs]
+        columns[f"ndecoded_{position}"] = [output.ndecoded for output in outputs]
         columns[f"result_{position}"] = [output.result for output in outputs]
         columns[f"len_{position}"] = [output.len for output in outputs]
         columns[f"workerno_{position}"] = [output.workerno for output in outputs]
-        decodes |= path.endswith(".so") or any(lengths)
-    # JSONL has no place to say so, but the answers of programs show it: they have no length.
-    comparison: Comparison = "decodings" if decodes else "output"
+    # JSONL has no place for the comparison, but the names of programs show it.
+    comparison: Comparison = "output" if any(path.startswith(COMMAND_MARK) for path in paths) else "decodings"
     members = map(Member, distinct_names(list(map(name_of_worker, paths))), paths)
     return Cohorts.from_columns(Panel(tuple(members), comparison), columns)
 
