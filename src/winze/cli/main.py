@@ -14,6 +14,7 @@ COMMANDS = {
     "fuzz": "search for inputs that reach new code or crash a program",
     "status": "show a campaign's figures",
     "trace": "run a program once, and show which blocks it reached and where it stalled",
+    "walls": "show what stops a corpus from reaching more code, and what to change",
     "diff": "find where decoders, or any programs, disagree",
     "guard": "stop a program that makes a system call which its code cannot make",
     "doctor": "check what this machine supports, and what to install",
