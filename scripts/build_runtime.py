@@ -32,9 +32,9 @@ def build() -> None:
             objects.append(Path(folder, f"{source.stem}.o"))
             subprocess.run([*compiler, *FLAGS, *registers, "-c", source, "-o", objects[-1]], check=True)
         # Lazy binding would run the loader in the middle of a probe.
-        subprocess.run(
-            [*compiler, "-shared", "-Wl,-z,now,-z,initfirst", *objects, "-o", fresh, "-ldl"], check=True
-        )
+        linking = ["-shared", "-Wl,-z,now,-z,initfirst"]
+        # With its own unwinder, the runtime adds no library to the target.
+        subprocess.run([*compiler, *linking, "-static-libgcc", *objects, "-o", fresh, "-ldl"], check=True)
     fresh.replace(LIBRARY)
     fresh, source = DECODER_HOST.with_suffix(f".{os.getpid()}"), DECODER_HOST.with_name("host.c")
     flags = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE"]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from winze.errors import UsageError
-from winze.fuzz.seeds import MAX_TOTAL_BYTES, load_seeds
+from winze.fuzz.seeds import load_seeds
 from winze.run.target import MAX_INPUT_BYTES
 
 
@@ -74,10 +74,11 @@ def test_the_extension_is_that_of_most_seeds(tmp_path, names, extension):
     assert load_seeds(lay_out(tmp_path, {name: name.encode() for name in names})).extension == extension
 
 
-def test_too_many_bytes_are_refused(tmp_path):
-    for number in range(MAX_TOTAL_BYTES // MAX_INPUT_BYTES + 1):
+def test_too_many_bytes_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("winze.fuzz.seeds.MAX_TOTAL_BYTES", 4 * MAX_INPUT_BYTES)
+    for number in range(5):
         path = Path(tmp_path, str(number))
         path.write_text(str(number))
         os.truncate(path, MAX_INPUT_BYTES)
-    with pytest.raises(UsageError, match="256 MB"):
+    with pytest.raises(UsageError, match="4 MB"):
         load_seeds(tmp_path)

@@ -76,9 +76,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="stop at crash, exit=N or stall=SECONDS; exit with 1 if it is not met",
     )
-    add("--fail-on-crash", action="store_true", help="exit with 1 if any input crashed the program")
+    add_known_options(add)
     add("--guard", metavar="KIND", choices=KINDS, help="replay the queue under this model of winze guard")
     add_target_options(parser)
+
+
+def add_known_options(add: Callable[..., object]) -> None:
+    add("--fail-on-crash", action="store_true", help="exit with 1 if any input crashes the program")
+    add("--known", metavar="FILE", type=some_path, help="the ids of accepted faults, which do not count")
 
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:

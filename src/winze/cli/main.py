@@ -13,6 +13,10 @@ from winze.errors import WinzeError
 COMMANDS = {
     "fuzz": "search for inputs that reach new code or crash a program",
     "status": "show a campaign's figures",
+    "crashes": "list a campaign's distinct faults, each with its stack and smallest input",
+    "replay": "run stored inputs again, and say how each ends",
+    "shrink": "make an input as short as it can be, with the same fault",
+    "distill": "reduce a corpus to the fewest inputs with the same coverage",
     "trace": "run a program once, and show which blocks it reached and where it stalled",
     "walls": "show what stops a corpus from reaching more code, and what to change",
     "diff": "find where decoders, or any programs, disagree",
@@ -48,7 +52,12 @@ def _run(words: list[str]) -> int:
         allow_abbrev=False,
     )
     module.add_arguments(parser)
-    status: int = module.run(parser.parse_args(words[1:]))
+    if getattr(module, "ENDS_WITH_COMMAND", False):  # argparse would mix it up with the other operands
+        end = [*words, "--"].index("--")
+        args = parser.parse_intermixed_args(words[1:end], argparse.Namespace(command=words[end + 1 :]))
+    else:
+        args = parser.parse_args(words[1:])
+    status: int = module.run(args)
     if sys.stdout:
         sys.stdout.flush()
     return status

@@ -5,6 +5,7 @@ import re
 import shlex
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from winze import __version__
 from winze.fuzz.events import Find
@@ -16,6 +17,8 @@ PLOT_HEADER = (
     "saved_crashes, saved_hangs, max_depth, execs_per_sec, total_execs, edges_found\n"
 )
 _MAX_ORIGIN_CHARACTERS = 100
+_FIELD = re.compile(r"(?:^|,)([a-z]+):([0-9]+)")
+_NUMBERED = re.compile(r"id:([0-9]+)")
 
 
 def input_name(
@@ -45,7 +48,21 @@ def input_name(
 
 def name_fields(name: str) -> dict[str, int]:
     """The numbers in an input's name: `id`, `src`, `time` and so on."""
-    return {key: int(value) for key, value in re.findall(r"(?:^|,)([a-z]+):([0-9]+)", name)}
+    return {key: int(value) for key, value in _FIELD.findall(name.partition(",orig:")[0])}
+
+
+def input_names(folder: Path) -> list[str]:
+    """The inputs in a queue or a folder like it, in the order of their numbers."""
+    try:
+        with os.scandir(folder) as entries:
+            numbered = [
+                (int(found[1]), entry.name)
+                for entry in entries
+                if (found := _NUMBERED.match(entry.name)) and entry.is_file()
+            ]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [name for _, name in sorted(numbered)]
 
 
 def cmdline(target: Target) -> str:

@@ -21,7 +21,7 @@ from winze.run.target import MAX_INPUT_BYTES, Target
 
 _DRAFT = ".draft"
 _AFL_FILES = ("cmdline", "fuzzer_setup", "fuzzer_stats", "plot_data")
-_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 # `winze status` holds the lock for an instant.
 _LOCK_ATTEMPTS = 10
 _SECONDS_BETWEEN_ATTEMPTS = 0.03
@@ -231,7 +231,7 @@ class Campaign:
         try:
             yield
         except OSError as error:
-            if error.errno in _MACHINE_FAULTS:
+            if error.errno in MACHINE_FAULTS:
                 raise MachineError(
                     f"Cannot write to {self.folder.path}: {error.strerror}.\n"
                     "All that was saved is whole. Make room on that disk, and the same command resumes."

@@ -38,6 +38,8 @@ class Task:
     max_runs: int | None
     goal: Goal = Goal()
     tokens: list[bytes] = field(default_factory=list)
+    mutators: tuple[str, ...] = ()  # the user's, for AFL++: paths of libraries, and names of Python modules
+    only_own_mutators: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,14 @@ class Find:
 
 
 @dataclass(frozen=True)
+class Stateful:
+    """An input that crashed a harness after other runs, but does not in a fresh process."""
+
+    data: bytes
+    signal: int
+
+
+@dataclass(frozen=True)
 class Tokens:
     """What a worker has learned by solving. The owner passes it on to the other workers."""
 
@@ -109,7 +119,7 @@ class Stop:
     """From the owner."""
 
 
-Report = Preparing | Running | Notice | Find | Tokens | Progress | Finished
+Report = Preparing | Running | Notice | Find | Stateful | Tokens | Progress | Finished
 Order = Find | Tokens | Stop
 
 

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from winze.errors import UsageError
-from winze.fuzz.afl_files import name_fields
+from winze.fuzz.afl_files import input_names, name_fields
 from winze.fuzz.events import Folder
 from winze.fuzz.figures import Figures
 from winze.run.target import Target
 
 FORMAT = 1
 DEFAULT_NAME = "default"
+STATEFUL = "stateful"  # holds crashes that need earlier runs
 INPUT_FOLDERS: tuple[Folder, ...] = ("queue", "crashes", "hangs")
 
 
@@ -47,6 +48,7 @@ class CampaignFolder:
         self.marker = path / "winze.json"
         self.figures_file = path / "figures.json"
         self.finds_file = path / "finds.jsonl"
+        self.faults_file = path / "faults.json"
 
     def target(self) -> Target:
         """The target of the latest session. Its limits are not stored: they are each user's own choice."""
@@ -59,7 +61,12 @@ class CampaignFolder:
                 )
             command = tuple(map(os.fspath, marker["command"]))
             return Target(
-                Path(marker["program"]), command, str(marker["extension"]), int(marker["timeout_ms"])
+                Path(marker["program"]),
+                command,
+                str(marker["extension"]),
+                int(marker["timeout_ms"]),
+                crash_status=marker.get("crash_status"),
+                fork_server=bool(marker.get("fork_server")),
             )
         except (ValueError, KeyError, TypeError):
             raise UsageError(
@@ -67,15 +74,28 @@ class CampaignFolder:
                 f"Start a campaign from them: winze fuzz -i {self.path / 'queue'} -o NEW_DIR -- PROGRAM"
             ) from None
 
+    def sanitized(self) -> Path | None:
+        """The build that the latest session's `--sanitized` named."""
+        return self._marked_path("sanitized")
+
+    def started_in(self) -> Path:
+        return self._marked_path("started_in") or Path()
+
+    def _marked_path(self, key: str) -> Path | None:
+        value = json.loads(self.marker.read_bytes()).get(key)
+        return Path(str(value)) if value else None
+
     def inputs(self) -> list[Saved]:
         """Queue, crashes and hangs, each in the order found."""
         endings = self._endings()
-        found = []
-        for folder in INPUT_FOLDERS:
-            paths = (path for path in (self.path / folder).glob("id:[0-9]*") if path.is_file())
-            listed = [_saved(folder, path, endings.get(f"{folder}/{path.name}", {})) for path in paths]
-            found += sorted(listed, key=lambda saved: (saved.number, saved.path))
-        return found
+        return [saved for folder in INPUT_FOLDERS for saved in self._listed(folder, folder, endings)]
+
+    def stateful(self) -> list[Saved]:
+        return self._listed(STATEFUL, "crashes", {})
+
+    def _listed(self, name: str, folder: Folder, endings: dict[str, dict[str, Any]]) -> list[Saved]:
+        path = self.path / name
+        return [_saved(folder, path, each, endings.get(f"{name}/{each}")) for each in input_names(path)]
 
     def figures(self, inputs: list[Saved]) -> Figures:
         """The stored figures, corrected by the inputs, which are ahead of them after a kill."""
@@ -135,7 +155,18 @@ def find_campaign(path: Path) -> CampaignFolder:
     return named[0]
 
 
-def _saved(folder: Folder, path: Path, ending: dict[str, Any]) -> Saved:
-    fields = name_fields(path.name)
+def campaign_around(path: Path) -> CampaignFolder | None:
+    """The campaign that a path is, or lies in."""
+    near = (path, path / DEFAULT_NAME, *Path(os.path.abspath(path)).parents[:2])
+    if found := next((each for each in map(CampaignFolder, near) if os.path.isfile(each.marker)), None):
+        return found
+    return find_campaign(path) if any(path.glob("*/winze.json")) else None
+
+
+def _saved(folder: Folder, parent: Path, name: str, ending: dict[str, Any] | None) -> Saved:
+    fields = name_fields(name)
+    ending = ending or {"signal": fields.get("sig")}
     seconds = fields.get("time", 0) / 1000
-    return Saved(folder, path, fields["id"], fields.get("src"), seconds, fields.get("execs", 0), **ending)
+    return Saved(
+        folder, parent / name, fields["id"], fields.get("src"), seconds, fields.get("execs", 0), **ending
+    )

@@ -6,7 +6,7 @@ from winze.fuzz.batches import Batches, Candidate, Origin
 from winze.fuzz.checksums import Checksums
 from winze.fuzz.corpus import Corpus
 from winze.fuzz.coverage import Coverage
-from winze.fuzz.events import BARGAIN, Find, Folder, Notice, Report, Task, digest
+from winze.fuzz.events import BARGAIN, Find, Folder, Notice, Report, Stateful, Task, digest
 from winze.fuzz.health import check_health, describe_denied_write
 from winze.fuzz.trim import Trimmer
 from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, SIGNALLED
@@ -82,9 +82,14 @@ class Judge:
                 return [repaired, form] if with_fault else [repaired]
         return []
 
+    def accept(self, data: bytes, origin: Origin) -> bool:
+        """Judge another fuzzer's input as it is. True if it has joined the queue."""
+        return self._try(Candidate(data, origin, CUT, 0))
+
     def confirm_bargain(self, bargain: Candidate) -> bytes | None:
         data = self._checksums.repair(bargain.data, bargain.origin)
-        if not (outcome := self._runner.run_one(FRESH, data, self._batches.max_fuel)).exited:
+        outcome = self._runner.run_one(FRESH, data, self._batches.max_fuel)
+        if not outcome.exited or outcome.rejected:
             return None
         self._keep("queue", data, outcome, bargain.origin, is_bargain=True)
         return data
@@ -110,6 +115,10 @@ class Judge:
         if not outcome.exited:
             if len(coverage.new_features("crashes" if outcome.crashed else "hangs", outcome)):
                 self._confirm_fault(data, outcome, candidate.origin)
+            return False
+        if candidate.ending == SIGNALLED and runner.mode == "harness" and not runner.forced:
+            self._report(Stateful(data, candidate.status))
+        if outcome.rejected:
             return False
         features = coverage.new_features("queue", outcome)
         if not (len(features) if counts_matter else coverage.has_new_counter(features)):

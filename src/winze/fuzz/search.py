@@ -20,6 +20,7 @@ from winze.fuzz.kernels import random_state
 from winze.fuzz.leads import URGENT, WEAK
 from winze.fuzz.lexicon import Lexicon
 from winze.fuzz.lighten import lighten
+from winze.fuzz.mutators import Mutators
 from winze.fuzz.solve import Problem, Solver
 from winze.fuzz.tokens import Tokens
 from winze.run.hidden import hidden_blocks
@@ -62,6 +63,7 @@ class Search:
             self._batches, self._coverage, self.tokens, self._closeness, checksums, self._random
         )
         self._lexicon = Lexicon(runner.modules, self.tokens.words)
+        self.mutators = Mutators(task, runner, self._corpus, self._random, self._mutate_into)
         self._budget = Budget()
         self._agendas = {activity: Agenda() for activity in _SOLVING}
         self._urgent: list[Problem] = []
@@ -79,6 +81,10 @@ class Search:
             Activity.CONFIRM_SLOW: self._confirm_slow,
             Activity.HUNT_HANGS: self._hunt_hangs,
         }
+        if task.only_own_mutators:
+            self._activities |= dict.fromkeys(
+                (Activity.CLIMB, Activity.QUOTE, Activity.SOLVE_AGAIN, *_SOLVING), bool
+            )
 
     @cached_property
     def _hidden(self) -> np.ndarray:
@@ -109,6 +115,11 @@ class Search:
         """Take in another worker's find. That one has confirmed it, and solves it."""
         self._coverage.add("queue", find.features)
         self._corpus.add(find.data)
+
+    def offer(self, data: bytes) -> None:
+        """Take in another fuzzer's input, if it shows something new."""
+        if self._judge.accept(data, self._corpus.origin(0, Activity.HAVOC)):
+            self._add(data, parent=None)
 
     def step(self) -> None:
         """Do a few milliseconds of whatever is most due."""
@@ -194,8 +205,9 @@ class Search:
     def _mutate(self) -> bool:
         corpus, before = self._corpus, self._runner.work
         self._entry = corpus.schedule.next()
-        count = self._fill_batch(corpus[self._entry], corpus.schedule.runs_per_slice(self._entry))
-        asks = LIST_EDGES * (self._random.random() < _BARGAIN_HUNTS)
+        parent, wanted = corpus[self._entry], corpus.schedule.runs_per_slice(self._entry)
+        count, asks = self.mutators.fill_batch(parent, wanted, self._fill_batch)
+        asks |= LIST_EDGES * (self._random.random() < _BARGAIN_HUNTS)
         self._batches.run_all(SEARCH, count, corpus.origin(self._entry, Activity.HAVOC), asks)
         corpus.schedule.charge(self._entry, self._runner.work - before, count)
         return True
@@ -216,16 +228,20 @@ class Search:
         return True
 
     def _fill_batch(self, parent: bytes, wanted: int) -> int:
-        memory, corpus = self._runner.memory, self._corpus
+        memory = self._runner.memory
+        runs = memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH, _FIRST_BATCH + self._runner.runs // 4)]
+        return self._mutate_into(parent, runs, memory.inputs)
+
+    def _mutate_into(self, parent: bytes, runs: np.ndarray, inputs: np.ndarray) -> int:
+        corpus = self._corpus
         pools = (
             corpus.pool.parts,
             self.tokens.words.pool.parts,
             self.tokens.pieces.pool.parts,
             self._lexicon.pool.parts,
         )
-        runs = memory.runs[: min(max(wanted, _MIN_BATCH), MAX_BATCH, _FIRST_BATCH + self._runner.runs // 4)]
         content = np.frombuffer(bytearray(parent), np.uint8)
-        return havoc(self._state, content, corpus.schedule.champions, *pools, runs, memory.inputs)
+        return havoc(self._state, content, corpus.schedule.champions, *pools, runs, inputs)
 
     def _quote(self) -> bool:
         """Some of a program's own texts are inputs as they stand."""

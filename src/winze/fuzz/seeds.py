@@ -13,10 +13,14 @@ from winze.fuzz.events import Seed
 from winze.run.target import MAX_INPUT_BYTES
 
 HELLO = Seed("hello", b"hello")
-# Every worker holds all the seeds in memory.
-MAX_SEEDS = 100_000
-MAX_TOTAL_BYTES = 256 << 20
+# All the seeds are held in memory.
+MAX_SEEDS = 1_000_000
+MAX_TOTAL_BYTES = 1024 << 20
 EXTENSION = re.compile(r"(\.[\w+-]{1,16}){1,3}")
+ZIPPED_SEEDS = "_seed_corpus.zip"  # as OSS-Fuzz names them
+
+_USUAL_BYTES = 1 << 16
+_Problems = defaultdict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -33,22 +37,19 @@ def load_seeds(source: Path, *, leave_out: Path | None = None, as_corpus: bool =
     """
     seeds: dict[bytes, Seed] = {}
     suffixes: Counter[str] = Counter()
-    problems: defaultdict[str, list[Path]] = defaultdict(list)
+    problems: _Problems = defaultdict(list)
     total = 0
-    for path in _files(source, leave_out, problems):
-        try:
-            with path.open("rb") as file:
-                data = file.read(MAX_INPUT_BYTES)
-                if file.read(1):
-                    problems[f"cut to the limit of {MAX_INPUT_BYTES >> 20} MB"].append(path)
-        except OSError as error:
-            problems[_unreadable(error)].append(path)
-            continue
+    for path, data in _contents(source, leave_out, problems):
+        if len(data) > MAX_INPUT_BYTES:
+            problems[f"cut to the limit of {MAX_INPUT_BYTES >> 20} MB"].append(path)
+            data = data[:MAX_INPUT_BYTES]
         if not data and not as_corpus:
             problems[_EMPTY].append(path)
         elif data not in seeds:
-            seeds[data] = Seed(str(path) if as_corpus else path.name, data)
-            suffixes[path.suffix] += not path.name.startswith(".")
+            name = path.rpartition("/")[2]
+            seeds[data] = Seed(path if as_corpus else name, data)
+            _, dot, suffix = name.rpartition(".")
+            suffixes[dot and dot + suffix] += not name.startswith(".")
             total += len(data)
         if len(seeds) > MAX_SEEDS or total > MAX_TOTAL_BYTES:
             raise UsageError(
@@ -69,34 +70,74 @@ def _unreadable(error: OSError) -> str:
     return f"skipped as unreadable ({error.strerror})"
 
 
-def _files(source: Path, leave_out: Path | None, problems: defaultdict[str, list[Path]]) -> Iterator[Path]:
+def read_start(path: str | Path, size: int = MAX_INPUT_BYTES) -> bytes:
+    """Several times faster than `open`, which matters with 100,000 small files."""
+    fd = os.open(path, os.O_RDONLY)
     try:
-        source.stat()
+        data = os.read(fd, min(size, _USUAL_BYTES))
+        return data + os.read(fd, size - len(data)) if len(data) == _USUAL_BYTES else data
+    finally:
+        os.close(fd)
+
+
+def _contents(source: Path, leave_out: Path | None, problems: _Problems) -> Iterator[tuple[str, bytes]]:
+    if source.name.endswith(ZIPPED_SEEDS) and source.is_file():
+        yield from _zipped(source)
+        return
+    for path in input_files(source, leave_out, problems):
+        try:
+            yield path, read_start(path, MAX_INPUT_BYTES + 1)
+        except OSError as error:
+            problems[_unreadable(error)].append(path)
+
+
+def _zipped(source: Path) -> Iterator[tuple[str, bytes]]:
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(source) as archive:
+            for member in archive.infolist():
+                if not member.is_dir():
+                    with archive.open(member) as file:
+                        yield f"{source}/{member.filename}", file.read(MAX_INPUT_BYTES + 1)
+    except (zipfile.BadZipFile, zlib.error, OSError, RuntimeError, EOFError, ValueError) as error:
+        raise UsageError(f"Cannot unpack the seeds in {source}: {error}.\nMake the archive again.") from None
+
+
+def input_files(
+    source: Path, leave_out: Path | None = None, problems: _Problems | None = None
+) -> Iterator[str]:
+    """A file, or all that lie in a folder, in the order of their paths."""
+    try:
+        mode = source.stat().st_mode
     except OSError as error:
         raise UsageError(
             f"Cannot read the seeds at {source}: {error.strerror}.\n"
             'Give -i a file or a folder of sample inputs, or leave it out to start from "hello".'
         ) from None
+    problems = defaultdict(list) if problems is None else problems
     visited = {os.path.realpath(leave_out)} if leave_out else set()
-    waiting = [source]
+    waiting = [(str(source), stat.S_ISREG(mode))]
     while waiting:
-        path = waiting.pop()
+        path, is_file = waiting.pop()
         try:
-            mode = path.stat().st_mode
-            if stat.S_ISREG(mode):
+            if is_file or stat.S_ISREG(mode := os.stat(path).st_mode):
                 yield path
             elif not stat.S_ISDIR(mode):  # opening a pipe or a device could wait for ever
                 problems["skipped as not a regular file"].append(path)
-            elif path is not source and path.name.startswith("."):
+            elif path != str(source) and os.path.basename(path).startswith("."):
                 continue  # the state of git or of a fuzzer
             elif (real := os.path.realpath(path)) not in visited:
                 visited.add(real)
-                waiting += [path / name for name in sorted(os.listdir(path), key=os.fsencode, reverse=True)]
+                with os.scandir(path) as entries:
+                    listed = [(entry.path, entry.is_file(follow_symlinks=False)) for entry in entries]
+                waiting += sorted(listed, reverse=True)
         except OSError as error:
             problems[_unreadable(error)].append(path)
 
 
-def _describe(problem: str, paths: list[Path]) -> str:
+def _describe(problem: str, paths: list[str]) -> str:
     if len(paths) == 1:
         return f"The seed {paths[0]} was {problem}."
     return f"{len(paths):,} seeds were {problem}, among them {paths[0]}."

@@ -19,6 +19,7 @@ from winze.probes.sites import Sites, find_sites
 
 _ENTRY_POINTS = {
     *("LLVMFuzzerTestOneInput", "LLVMFuzzerInitialize"),
+    *("LLVMFuzzerCustomMutator", "LLVMFuzzerCustomCrossOver", "LLVMFuzzerMutate"),
     *("__asan_init", "__hwasan_init", "__lsan_init", "__msan_init", "__tsan_init"),
 }
 _FUEL = in_region(0)

@@ -22,6 +22,7 @@ _RUNTIMES = "asan|hwasan|lsan|msan|tsan|ubsan|sanitizer|sancov|interception"
 # Instrumented functions have these in their names, but never at the start.
 _RUNTIME_FUNCTION = re.compile(
     rf"_*({_RUNTIMES}|interceptor)_|_Z+N[KL]?\d+(__({_RUNTIMES})|fuzzer)[\dL]|_Unwind_|__afl_"
+    r"|LLVMFuzzerMutate$"
 )
 _HARNESS_PREFIX = "LLVMFuzzer"
 _COVERAGE_CALLBACK = "__sanitizer_cov_trace_"

@@ -1,6 +1,7 @@
 """The environment in which a target runs: the user's own, with the runtime and strict sanitizers."""
 
 import os
+import shlex
 from pathlib import Path
 
 from winze.run.protocol import CONSTANTS
@@ -9,7 +10,7 @@ RUNTIME = Path(__file__).with_name("libwinze.so")
 
 # One runtime may read several of these, so all get the same text and none undoes the user's choice.
 _SANITIZERS = ("ASAN", "HWASAN", "LSAN", "MSAN", "TSAN", "UBSAN")
-_DEFAULTS = "allocator_may_return_null=1:symbolize=0:handle_abort=0"
+_DEFAULTS = "allocator_may_return_null=1:symbolize=0:handle_abort=0:print_stacktrace=1"
 # Without these a finding ends in an ordinary exit status, or in none.
 _REQUIRED = "abort_on_error=1:halt_on_error=1:verify_asan_link_order=0"
 # The search only has to notice a fault: a fresh process then describes it. A small quarantine soon
@@ -23,9 +24,22 @@ def preloading(environment: dict[str, str]) -> dict[str, str]:
     return environment | {"LD_PRELOAD": libraries}
 
 
+def users_environment() -> dict[str, str]:
+    """With what AFL++'s variables ask for the target alone."""
+    environment = dict(os.environ)
+    if libraries := environment.get("AFL_PRELOAD"):
+        environment["LD_PRELOAD"] = libraries
+    settings = (each.partition("=") for each in shlex.split(environment.get("AFL_TARGET_ENV", "")))
+    return environment | {name: value for name, _, value in settings if name}
+
+
 def fuzzing_environment(scratch: Path, check_leaks: bool) -> dict[str, str]:
+    return preloading(strict_environment(scratch, check_leaks))
+
+
+def strict_environment(scratch: Path, check_leaks: bool) -> dict[str, str]:
     # Symbols that were bound lazily would be bound again in every run.
-    environment = preloading(dict(os.environ)) | {"TMPDIR": str(scratch), "LD_BIND_NOW": "1"}
+    environment = users_environment() | {"TMPDIR": str(scratch), "LD_BIND_NOW": "1"}
     names = [f"{sanitizer}_OPTIONS" for sanitizer in _SANITIZERS]
     options = [_DEFAULTS, *filter(None, map(environment.get, names)), _REQUIRED]
     if not check_leaks:

@@ -24,6 +24,7 @@ class SharedMemory:
         self.runs, self.inputs, self.seen = whole["runs"], whole["inputs"], whole["seen"]
         self._late, self.is_forced = whole["late"], whole["is_forced"]
         self.edges, self.compares, self.texts = whole["edges"], whole["compares"], whole["texts"]
+        self.stacks, self.mutation, self.mutant = whole["stacks"][()], whole["mutation"][()], whole["mutant"]
 
     def load(self, inputs: Sequence[bytes]) -> int:
         """Make a batch of as many of the inputs as fit, and return their number."""

@@ -10,8 +10,8 @@ _BUILD_ID = re.compile(rb" \(BuildId: \w+\)")
 _TWO_WORDS = re.compile(rb"[A-Za-z]{2}\W+[A-Za-z]{2}")
 
 
-def tail(fd: int) -> bytes:
-    return os.pread(fd, _TAIL_BYTES, max(os.fstat(fd).st_size - _TAIL_BYTES, 0))
+def tail(fd: int, size: int = _TAIL_BYTES) -> bytes:
+    return os.pread(fd, size, max(os.fstat(fd).st_size - size, 0))
 
 
 def message(errors: bytes, output_size: int, data: bytes) -> str:

@@ -21,6 +21,11 @@ from winze.run.machine import usable_cores
 from winze.run.protocol import CONSTANTS, FIRST_COUNTER, MAX_FORCED, STRUCTS, pack
 
 _HARNESS, _INITIALIZE = "LLVMFuzzerTestOneInput", "LLVMFuzzerInitialize"
+_MUTATORS = {
+    "mutator": "LLVMFuzzerCustomMutator",
+    "crosser": "LLVMFuzzerCustomCrossOver",
+    "engine": "LLVMFuzzerMutate",
+}
 _MAX_NAMED = 4
 MAX_PATHS_BYTES = CONSTANTS["MAX_MODULES"] * CONSTANTS["PATH_BYTES"]
 
@@ -55,7 +60,8 @@ class Modules:
         self.edges = sum(f.edges for f in facts)
         entry_points = {name for f in facts for name in f.entry_points}
         self.has_harness = _HARNESS in entry_points
-        self.has_sanitizer = bool(entry_points - {_HARNESS, _INITIALIZE}) or any(
+        self.has_mutator = bool(entry_points & {_MUTATORS["mutator"], _MUTATORS["crosser"]})
+        self.has_sanitizer = bool(entry_points - {_HARNESS, _INITIALIZE, *_MUTATORS.values()}) or any(
             is_sanitizer_library(path) and "ubsan" not in path.name
             for path in paths  # UBSan keeps no state
         )
@@ -128,6 +134,7 @@ class Modules:
                 forced=forcing,
                 harness=each.facts.entry_points.get(_HARNESS, 0),
                 initialize=each.facts.entry_points.get(_INITIALIZE, 0),
+                **{field: each.facts.entry_points.get(name, 0) for field, name in _MUTATORS.items()},
                 plan=os.fsencode(each.image(probes)) if probes and each.facts.has_image else b"",
             )
             for each, first_counter, first_site, forcing in zip(

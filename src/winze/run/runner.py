@@ -1,9 +1,10 @@
 """Run a target's inputs: in fast batches for the search, and one to a process for what is kept."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,14 +13,16 @@ from winze.probes.plan import Probes
 from winze.run import messages
 from winze.run.confine import Scratch
 from winze.run.memory import SharedMemory
-from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, LIST_EDGES, PHRASES, SIGNALLED
+from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, LIST_EDGES, PHRASES, REJECTED, SIGNALLED
 from winze.run.server import Overrun, Role, Server, Stage
-from winze.run.target import Target
+from winze.run.target import MAX_INPUT_BYTES, Target
 
 SEARCH = Role(1, Probes.COUNTERS, fresh=False)
 COMPARE = Role(2, Probes.COMPARES, fresh=False)
 FRESH = Role(3, Probes.COUNTERS, fresh=True)
 PLAIN = Role(4, None, fresh=True)
+EXAMINE = Role(16, None, fresh=True, records_stacks=True)
+EXAMINE_IN_TURN = Role(17, None, fresh=False, records_stacks=True)
 
 # What a run costs beyond its own edges and system calls. These are fixed, so that a search can be repeated.
 FORK_WORK = 250_000
@@ -28,6 +31,7 @@ BATCH_WORK = 100_000
 _COMPARE_SLOWDOWN = 5
 _WORK_PER_MS = 1_000_000
 _MIN_DISAGREEMENTS = 8
+_REPORT_BYTES = 1 << 18
 _MEMORY_CALLS = (
     "mmap",
     "mremap",
@@ -48,6 +52,7 @@ class Outcome:
     work: int
     fuel_used: int
     message: str
+    rejected: bool = False
 
     @property
     def exited(self) -> bool:
@@ -119,11 +124,17 @@ class Runner:
     def run(self, role: Role, count: int, asks: int, fuel: int) -> Iterator[Stretch]:
         """Run the batch that is in shared memory. After a time-out the rest is dropped: it is alike."""
         first, batch = 0, self.memory.batch
+        if self.target.max_bytes < MAX_INPUT_BYTES:
+            self.memory.runs["size"][:count] = self.memory.runs["size"][:count].clip(
+                max=self.target.max_bytes
+            )
         while first < count:
             server = self._server(role)
             batch["spoils"] = 0
             stop = server.run(first, count, asks, fuel)
             self._account(server, self.memory.runs[first:stop])
+            if self.target.crash_status is not None:
+                _count_as_crashes(self.memory.runs[first:stop], self.target.crash_status)
             yield Stretch(first, stop)
             if self.mode == "rewind" and server.restores:
                 self._review_rewinding(server, stop - first)
@@ -206,6 +217,7 @@ class Runner:
             work=int(run["work"]) % ENDLESS_FUEL,
             fuel_used=int(run["fuel_used"]) % ENDLESS_FUEL,
             message=said,
+            rejected=self.target.may_reject and run["returned"] == REJECTED,
         )
 
     def streams(self, role: Role) -> list[bytes]:
@@ -213,6 +225,16 @@ class Runner:
         server, scratch = self._server(role), os.fsencode(f"{self._stage.scratch.path}/")
         whole = (os.pread(fd, os.fstat(fd).st_size, 0) for fd in (server.output, server.errors))
         return [text.replace(scratch, b"") for text in whole]
+
+    def errors(self, role: Role) -> bytes:
+        """The end of what the role's latest run wrote to standard error."""
+        return messages.tail(self._server(role).errors, _REPORT_BYTES)
+
+    def limit_time(self, timeout_ms: int) -> None:
+        self._stage.target = replace(self.target, timeout_ms=timeout_ms)
+
+    def serve_mutants(self, mutate: Callable[[], None]) -> None:
+        self._stage.mutate = mutate
 
     @property
     def input_used(self) -> bool:
@@ -222,6 +244,11 @@ class Runner:
     def denied_write(self) -> str:
         """The first path that the target was not allowed to write to, if any."""
         return os.fsdecode(bytes(self.memory.batch["denied"]))
+
+
+def _count_as_crashes(runs: np.ndarray, status: int) -> None:
+    chosen = (runs["ending"] < CUT) & (runs["status"] == status)
+    runs["ending"][chosen], runs["status"][chosen] = SIGNALLED, signal.SIGABRT
 
 
 def _name_call(number: int) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from winze.errors import TargetError
 from winze.probes.plan import Probes
 from winze.run import messages
 from winze.run.confine import ConfinedProcess, Scratch
-from winze.run.confine.family import read_proc
+from winze.run.confine.family import group_of, read_proc, send
 from winze.run.environment import RUNTIME, fuzzing_environment
 from winze.run.memory import SharedMemory
 from winze.run.modules import MAX_PATHS_BYTES, Modules, module_paths
@@ -24,6 +25,8 @@ Overrun = Literal["time", "memory", "scratch"]
 
 START_SECONDS = 30
 _TICK_SECONDS = 0.02
+_SAMPLE_SECONDS, _MAX_SAMPLING_TICKS = 0.001, 1000
+_WANTS_MUTANT = bytes([CONSTANTS["WANTS_MUTANT"]])
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Role:
     number: int
     probes: Probes | None
     fresh: bool  # every run gets a new process and a leak check, whatever the mode
+    records_stacks: bool = False
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Stage:
     rewindable: bool = True
     skips_prelude: bool = True
     forced: Sequence[int] = ()  # compares that always pass, except in fresh processes
+    mutate: Callable[[], None] = lambda: None  # does what a harness's mutator asks of LLVMFuzzerMutate
 
 
 class Server:
@@ -56,7 +61,7 @@ class Server:
 
     def _start(self) -> None:
         stage, target, folder = self._stage, self._stage.target, self._stage.scratch.path
-        input_file, output_file = folder / f"input{target.extension}", folder / "output"
+        input_file, output_file = target.input_file or folder / f"input{target.extension}", folder / "output"
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as given:
             self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             on_failure.enter_context(self._control)
@@ -104,6 +109,8 @@ class Server:
             probed=role.probes is not None,
             reads_stdin=target.reads_stdin,
             check_leaks=role.fresh,
+            may_reject=target.may_reject,
+            record_stacks=role.records_stacks,
             time=target.program.stat().st_mtime,
             scratch=os.fsencode(stage.scratch.path),
             input=os.fsencode(input_file),
@@ -152,9 +159,9 @@ class Server:
         batch["edges"] = batch["compares"] = batch["texts"] = batch["running"] = 0
         batch["turn"] = self._role.number
         self.overrun = None
-        with contextlib.suppress(ConnectionError):
-            self._control.send(b"\0")
-        alive = self._watch() and self._receive(1)
+        while (alive := self._wake()) == _WANTS_MUTANT:
+            self._stage.mutate()
+            self._stage.memory.mutation["wanted"] = 0
         stop = int(batch["next"])
         if not alive or not first < stop <= count:
             return self._replace_dead_server(min(max(stop, first), count - 1))
@@ -164,6 +171,11 @@ class Server:
             if not (self.reuses and not self.restores):
                 self._process.kill_descendants()
         return stop
+
+    def _wake(self) -> bytes:
+        with contextlib.suppress(ConnectionError):
+            self._control.send(b"\0")
+        return self._receive(1) if self._watch() else b""
 
     def _watch(self) -> bool:
         """Wait for the batch to end, and kill a run that overruns. False if the server does not answer."""
@@ -194,7 +206,18 @@ class Server:
     def _kill_run(self, overrun: Overrun | None) -> None:
         self.overrun = self.overrun or overrun
         self._batch["count"] = self._batch["next"] + 1
+        if overrun and self._role.records_stacks:
+            self._sample_stacks()
         self._process.kill_descendants()
+
+    def _sample_stacks(self) -> None:
+        child, stacks = int(self._batch["child"]), self._stage.memory.stacks
+        for _ in range(_MAX_SAMPLING_TICKS):
+            if stacks["count"] >= len(stacks["taken"]) or group_of(child) != self._process.pid:
+                return
+            send(child, signal.SIGPROF)
+            if self._process.wait_readable(self._control.fileno(), _SAMPLE_SECONDS):
+                return
 
     def _replace_dead_server(self, index: int) -> int:
         """The target has killed its own parent, or overwritten the batch. That counts as a crash."""

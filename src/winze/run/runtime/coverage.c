@@ -76,6 +76,8 @@ void collect(struct run *run, u32 asks) {
     run->work = shared->batch.system_work;
     run->fuel_used = run->work / WORK_PER_FUEL;
     if (run->ending != CUT) note(run, asks, (run->ending == SIGNALLED ? SIGNAL_COUNTERS : 0) + run->status, 1);
+    if (run->ending == SIGNALLED && shared->batch.fault_place)
+        note(run, asks, PHRASE_COUNTERS + shared->batch.fault_place % (FIRST_COUNTER - PHRASE_COUNTERS), 1);
     if (asks & PHRASES && run->ending == EXITED) note_phrases(run, asks);
     scan_modules(run, asks);
 }

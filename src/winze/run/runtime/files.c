@@ -66,7 +66,7 @@ static void empty_folder(int parent, const char *name, int depth) {
     SYS(close, folder);
 }
 
-static int create(const char *path) { return SYS(openat, AT_FDCWD, path, O_WRONLY | O_CREAT, 0600); }
+static int create(const char *path) { return SYS(openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, 0600); }
 
 void make_files_real(void) {
     if (real) return;

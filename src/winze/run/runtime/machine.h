@@ -6,7 +6,7 @@
 #error "The runtime supports only x86-64 so far."
 #endif
 
-enum { PAGE = 4096, JUMP_SIZE = 5, STACK_REGISTER = 7, RETURN_REGISTER = 16 };  // DWARF numbers
+enum { PAGE = 4096, JUMP_SIZE = 5, FAR_JUMP_SIZE = 12, STACK_REGISTER = 7, RETURN_REGISTER = 16 };  // DWARF numbers
 
 static inline long raw_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -34,6 +34,12 @@ static inline void restore_vectors(const struct vector_state *state) { __asm__ v
 static inline _Noreturn void call_on_stack(void (*function)(u8 *old_stack), u8 *top) {
     __asm__ volatile("lea -128(%%rsp), %%rdi; mov %1, %%rsp; call *%0" : : "a"(function), "d"(top) : "memory");
     __builtin_unreachable();
+}
+
+static inline void write_far_jump(u8 *at, void *to) {
+    *(uint16_t *)at = 0xb848;  // mov rax, to
+    *(void **)(at + 2) = to;
+    *(uint16_t *)(at + 10) = 0xe0ff;  // jmp rax
 }
 
 static inline void write_jump(u8 *at, u8 *to) {

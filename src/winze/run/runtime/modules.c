@@ -162,6 +162,7 @@ bool load_new_modules(int control) {
         if (!receive(control, &placement, sizeof placement)) return false;
         each->is_new = false;
         if (placement.plan[0]) each->module = load_plan(&each->info, &placement);
+        find_mutators((u8 *)each->info.dlpi_addr, &placement);
         if (placement.harness && !harness) harness = (void *)(each->info.dlpi_addr + placement.harness);
         if (placement.initialize && !initialize_harness)
             initialize_harness = (void *)(each->info.dlpi_addr + placement.initialize);

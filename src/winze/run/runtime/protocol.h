@@ -27,6 +27,9 @@ struct placement {
     u32 first_site;
     u64 harness;  // the addresses of LLVMFuzzerTestOneInput and LLVMFuzzerInitialize in the module, or 0
     u64 initialize;
+    u64 mutator;  // likewise LLVMFuzzerCustomMutator, LLVMFuzzerCustomCrossOver and LLVMFuzzerMutate
+    u64 crosser;
+    u64 engine;
     char plan[PATH_BYTES];  // empty to leave the module alone
     struct forcing forced[MAX_FORCED];
     u64 results_at;
@@ -41,6 +44,8 @@ struct settings {
     u32 probed;   // hold the clock and the random numbers still, and tune malloc
     u32 reads_stdin;
     u32 check_leaks;
+    u32 record_stacks;
+    u32 may_reject;
     i64 time;
     char scratch[PATH_BYTES];
     char input[PATH_BYTES];
@@ -82,6 +87,8 @@ enum { KIND_SHIFT = 28, STRINGS = 5, BOUNDED_STRINGS = 6, MEMORY = 7 };
 enum { EXITED = 0, KEPT_MEMORY = 1, CUT = 2, SIGNALLED = 3, ENDINGS = 4 };
 // What a batch asks for.
 enum { FLAG_NEW = 1, LIST_EDGES = 2, PHRASES = 4, FLAG_PHRASES = 8, HASH_OUTPUT = 16 };
+// A harness's own mutator is to make each input.
+enum { MUTATE = 64 };
 // The first counters stand for exit statuses, signals and 65,536 phrases.
 enum { SIGNAL_COUNTERS = 256, PHRASE_COUNTERS = 384, FIRST_COUNTER = 65920, TOP_BUCKET = 128 };
 enum { SAID_BYTES = 256, ECHO_BYTES = 4096 };
@@ -112,6 +119,7 @@ struct batch {
     u32 spoils;  // counts the runs that could not be rewound
     u32 spoiled_by;
     u32 input_used;
+    u32 fault_place;  // the address of a bad access in its module
     u32 late_bytes;
     u32 said_bytes;
     u8 said[SAID_BYTES];  // the start of a run's output
@@ -145,6 +153,35 @@ struct compare {
     u64 right;
 };
 
+// The runtime sends this byte for Python to mutate `shared.mutant`, clear `wanted` and answer with a byte.
+enum { WANTS_MUTANT = 1, MUTANT_BYTES = 1048576 };
+struct mutation {
+    u32 parent_size;
+    u32 other_size;
+    u32 max_size;
+    u32 seed;
+    u32 wanted;
+    u32 size;
+    u32 room;
+};
+
+// A run that dies leaves one stack. One that gets SIGPROF leaves a stack each time.
+enum { MAX_FRAMES = 256, MAX_STACKS = 48, MAPPINGS_BYTES = 524288 };
+struct stack {
+    u64 depth;
+    u64 frames[MAX_FRAMES];
+};
+
+struct stacks {
+    u32 count;
+    u32 signal;
+    u64 address;
+    u64 stack_pointer;
+    u64 mappings_bytes;
+    struct stack taken[MAX_STACKS];
+    u8 mappings[MAPPINGS_BYTES];
+};
+
 struct shared {
     struct batch batch;
     struct run runs[MAX_BATCH];
@@ -155,4 +192,7 @@ struct shared {
     u8 texts[MAX_TEXTS][2][TEXT_BYTES];
     u8 is_forced[MAX_SITES];
     u32 seen[ENDINGS][MAX_COUNTERS];  // the counts seen so far, ORed together
+    struct stacks stacks;
+    struct mutation mutation;
+    u8 mutant[MUTANT_BYTES];
 };

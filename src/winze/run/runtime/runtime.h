@@ -64,6 +64,14 @@ extern bool runs_in_place;
 // unwind.c
 void describe_frames(const struct module *module);
 
+// stacks.c
+void record_stacks(void);
+void mark_fault_places(void);
+
+// mutators.c
+void find_mutators(u8 *base, const struct placement *placement);
+void make_mutant(struct run *run);
+
 // server.c
 extern int (*target_main)(int argc, char **argv, char **environment);
 int serve(int argc, char **argv, char **environment);

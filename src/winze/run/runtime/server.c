@@ -43,7 +43,7 @@ static struct run *current_run(void) { return &shared->runs[shared->batch.next %
 
 static struct run *begin_run(void) {
     struct batch *batch = &shared->batch;
-    batch->system_work = batch->cut = batch->said_bytes = 0;
+    batch->system_work = batch->cut = batch->fault_place = batch->said_bytes = 0;
     clock_reads = prelude_clock_reads;
     batch->serial++;
     batch->running = 1;
@@ -58,7 +58,8 @@ static void record_run(u32 ending, u32 status) {
     struct run *run = current_run();
     run->ending = ending;
     run->status = status;
-    collect(run, batch->asks);
+    // What a harness rejects must not use up the novelty of its edges.
+    collect(run, settings.may_reject && run->returned == -1u ? batch->asks & ~FLAG_NEW : batch->asks);
     run->edges_end = batch->edges;
     run->compares_end = batch->compares;
     batch->running = 0;
@@ -125,6 +126,7 @@ static _Noreturn void run_many(u8 *stack_pointer) {
             offer_input(shared->inputs + run->offset, run->size);
             __builtin_longjmp(after_prelude, 1);
         }
+        if (shared->batch.asks & MUTATE) make_mutant(run);
         blocks_kept = 0;
         call_harness(run);
         ability = watch;
@@ -202,6 +204,8 @@ int serve(int argc, char **argv, char **environment) {
     if (settings.check_leaks) check_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
     dlerror(), dlerror();  // the second call frees the message of a failed look-up
     if (harness && initialize_harness) initialize_harness(&argc, &argv);
+    if (settings.record_stacks) record_stacks();
+    if (settings.probed) mark_fault_places();
     forget_start();
     SYS(prctl, PR_SET_CHILD_SUBREAPER, 1);
     SYS(write, CONTROL_FD, "", 1);
