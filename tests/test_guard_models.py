@@ -122,6 +122,13 @@ def test_sets_are_small_and_lose_the_calls_of_the_loader(name, most):
     assert len(calls) <= most
 
 
+def test_the_stack_model_allows_far_less_than_the_set(tmp_path):
+    (tmp_path / "text").write_text("text")
+    figures = run(["gzip", tmp_path / "text"], "--model", "stack", "--watch", "all").figures
+    assert figures["alarms"] == []
+    assert figures["branching"] <= 0.7 * len(shown("gzip")["calls"])
+
+
 def test_a_computed_number_is_widened_and_listed(tmp_path, build):
     source = tmp_path / "any.c"
     source.write_text(

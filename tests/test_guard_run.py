@@ -208,7 +208,7 @@ def test_bad_use_is_explained(tmp_path, host):
         ("run", "--json", host, "--", host): "also an input",
         ("run", "--lib", "libnone.so", "--", host): "Cannot find the library",
         ("build", text): "not an ELF file",
-        ("build", cut): "ELF file",
+        ("build", cut): "copied whole",
         ("build", host, "-o", host): "also an input",
     }
     for words, message in cases.items():

@@ -17,6 +17,7 @@ from winze.guard.calls import KINDS
 FILES, FILE_BYTES = 20_000, 10_000
 QUICK_REPEATS, SLOW_REPEATS = 15, 3
 GUARD = (WINZE_COMMAND, "guard")
+AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}  # or Python would compile winze at each start
 
 
 def measure(settings: Settings) -> str:
@@ -26,7 +27,11 @@ def measure(settings: Settings) -> str:
 def seconds(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> float:
     started, nothing = time.perf_counter(), subprocess.DEVNULL
     subprocess.run(
-        command, env={**os.environ, **(environment or {})}, stdout=nothing, stderr=nothing, check=True
+        command,
+        env={**os.environ, **AS_INSTALLED, **(environment or {})},
+        stdout=nothing,
+        stderr=nothing,
+        check=True,
     )
     return time.perf_counter() - started
 

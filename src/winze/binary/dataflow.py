@@ -49,25 +49,21 @@ class Ways(NamedTuple):
     returns: Callable[[int], int]  # how often the call at a row may return: 0, 1 or 2
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     registers: list[Value]
     words: dict[int, tuple[int, Value]]  # size and content, by distance from the first stack pointer
 
 
 def follow(found: CodeMap, rows: Indexes, block_starts: np.ndarray, ways: Ways) -> dict[int, Known]:
     """The rows are those of functions that jump into one another."""
-    flow = _Flow(found, rows, block_starts, ways)
-    while True:
-        flow.settle()
-        if flow.highest_trusted < flow.lowest_exposed:
-            return flow.known
+    return Follower(found, rows, block_starts, ways).solve()
 
 
 def row_effects(found: CodeMap, rows: Indexes) -> list[tuple[Effect, ...]]:
     return list(map(effects, found.bytes_of(rows), found.instructions.address[rows].tolist()))
 
 
-class _Flow:
+class Follower:
     def __init__(self, found: CodeMap, rows: Indexes, block_starts: np.ndarray, ways: Ways) -> None:
         code = found.instructions
         self._ways = ways
@@ -76,16 +72,23 @@ class _Flow:
         self._starts = {*rows[block_starts[rows]].tolist(), *ways.entries, *ways.surprises, *ways.labels}
         self.known: dict[int, Known] = {}
         self.lowest_exposed, self.highest_trusted = _NOTHING_EXPOSED, -_NOTHING_EXPOSED
-        self._before: dict[int, _State] = {}
+        self._before: dict[int, State] = {}
         self._pending: list[int] = []
         self._dispatch = max(self._code) + 2  # stands for all computed jumps, to keep their edges few
 
-    def settle(self) -> None:
+    def solve(self) -> dict[int, Known]:
+        """Again from the start, if a word that was trusted turns out to be exposed."""
+        self._settle()
+        while self.highest_trusted >= self.lowest_exposed:
+            self._settle()
+        return self.known
+
+    def _settle(self) -> None:
         self._before, self.highest_trusted = {}, -_NOTHING_EXPOSED
         for row in self._ways.entries:
-            self._arrive(row, _at_entry(row))
+            self._arrive(row, self._at_entry(row))
         for row in self._ways.surprises:
-            self._arrive(row, _State([None] * CONVENTION.register_count, {}))
+            self._arrive(row, State([None] * CONVENTION.register_count, {}))
         while self._pending:
             row = heapq.heappop(self._pending)
             if row == self._dispatch:
@@ -94,7 +97,7 @@ class _Flow:
             elif not (self._pending and self._pending[0] == row):
                 self._run(row, _copy(self._before[row]))
 
-    def _arrive(self, row: int, state: _State) -> None:
+    def _arrive(self, row: int, state: State) -> None:
         old = self._before.get(row)
         if old is None:
             self._before[row] = _copy(state)
@@ -102,18 +105,18 @@ class _Flow:
             return
         heapq.heappush(self._pending, row)
 
-    def _merge(self, old: _State, new: _State) -> bool:
+    def _merge(self, old: State, new: State) -> bool:
         changed = False
         for register, (mine, theirs) in enumerate(zip(old.registers, new.registers, strict=True)):
             if mine is not theirs and mine != theirs:
                 if register == _FP:
                     self._expose(mine, 0)
                     self._expose(theirs, 0)
-                old.registers[register] = merged = _either(mine, theirs)
+                old.registers[register] = merged = either(mine, theirs)
                 changed |= merged != mine
         for place, word in list(old.words.items()):
             if word != (other := new.words.get(place)):
-                merged = _either(word[1], other[1]) if other and other[0] == word[0] else None
+                merged = either(word[1], other[1]) if other and other[0] == word[0] else None
                 changed |= merged != word[1]
                 if merged is None:
                     del old.words[place]
@@ -121,7 +124,7 @@ class _Flow:
                     old.words[place] = word[0], merged
         return changed
 
-    def _run(self, row: int, state: _State) -> None:
+    def _run(self, row: int, state: State) -> None:
         code, starts = self._code, self._starts
         while True:
             flow, target, steps = code[row]
@@ -136,7 +139,7 @@ class _Flow:
                 self._arrive(row, state)
                 return
 
-    def _transfer(self, row: int, flow: int, target: int, state: _State) -> bool:
+    def _transfer(self, row: int, flow: int, target: int, state: State) -> bool:
         """Return whether control goes on to the next row."""
         registers = state.registers
         if flow == Flow.BRANCH or flow == Flow.JUMP:
@@ -164,7 +167,7 @@ class _Flow:
             self._arrive(self._dispatch, state)
         return flow == Flow.UNSUPPORTED  # it may be an instruction that the decoder does not know
 
-    def _note(self, row: int, state: _State, skipped: int) -> None:
+    def _note(self, row: int, state: State, skipped: int) -> None:
         arguments = [state.registers[register] for register in CONVENTION.arguments]
         top = _in_frame(state.registers[_SP])
         for index in range(_STACK_PARAMETERS):
@@ -172,7 +175,7 @@ class _Flow:
             arguments.append(word and word[1])
         self.known[row] = Known(arguments, state.registers[CONVENTION.scratch])
 
-    def _apply(self, step: Effect, state: _State) -> None:
+    def _apply(self, step: Effect, state: State) -> None:
         kind, register, source, number, size = step
         registers = state.registers
         if kind == CHANGE:
@@ -197,14 +200,14 @@ class _Flow:
                 registers[register] = self._word(state, place + number, size)
         elif kind == EITHER:
             self._expose(registers[register], 0)
-            registers[register] = _either(registers[register], registers[source])
+            registers[register] = either(registers[register], registers[source])
         elif source in (_SP, _FP):
             if kind != STORE:
                 self._expose(registers[source], number)
             elif (place := _in_frame(registers[source])) is not None:
                 _store(state, place + number, size, registers[register])
 
-    def _word(self, state: _State, place: int, size: int) -> Value:
+    def _word(self, state: State, place: int, size: int) -> Value:
         word = state.words.get(place)
         if word is None or word[0] < size or place + size > self.lowest_exposed:
             return None
@@ -215,26 +218,25 @@ class _Flow:
         if (place := _in_frame(value)) is not None:
             self.lowest_exposed = min(self.lowest_exposed, place + offset)
 
+    def _at_entry(self, row: int) -> State:
+        def parameter(index: int) -> Value:
+            return frozenset([Term(PARAMETER, index, row)])
 
-def _at_entry(row: int) -> _State:
-    def parameter(index: int) -> Value:
-        return frozenset([Term(PARAMETER, index, row)])
-
-    state = _State([None] * CONVENTION.register_count, {})
-    state.registers[_SP] = frozenset([Term(FRAME, 0)])
-    for index, register in enumerate(CONVENTION.arguments):
-        state.registers[register] = parameter(index)
-    for index in range(_STACK_PARAMETERS):
-        place = CONVENTION.return_address_size + 8 * index
-        state.words[place] = 8, parameter(len(CONVENTION.arguments) + index)
-    return state
-
-
-def _copy(state: _State) -> _State:
-    return _State(state.registers.copy(), state.words.copy())
+        state = State([None] * CONVENTION.register_count, {})
+        state.registers[_SP] = frozenset([Term(FRAME, 0)])
+        for index, register in enumerate(CONVENTION.arguments):
+            state.registers[register] = parameter(index)
+        for index in range(_STACK_PARAMETERS):
+            place = CONVENTION.return_address_size + 8 * index
+            state.words[place] = 8, parameter(len(CONVENTION.arguments) + index)
+        return state
 
 
-def _store(state: _State, place: int, size: int, value: Value) -> None:
+def _copy(state: State) -> State:
+    return State(state.registers.copy(), state.words.copy())
+
+
+def _store(state: State, place: int, size: int, value: Value) -> None:
     words = state.words
     for other in [other for other in words if other - size < place < other + words[other][0]]:
         del words[other]
@@ -256,7 +258,7 @@ def _loaded(base: Value, offset: int) -> Value:
     return frozenset([Term(LOAD, offset, base=term if term and term.kind in (LOAD, ADDRESS) else None)])
 
 
-def _either(one: Value, other: Value) -> Value:
+def either(one: Value, other: Value) -> Value:
     if one is None or other is None:
         return None
     if one == other:

@@ -30,6 +30,7 @@ class Convention(NamedTuple):
     scratch: int  # not a real one: it holds operands in passing, and an indirect call's target
     unknown: int  # not a real one either: it never holds a known value
     arguments: tuple[int, ...]
+    result: int
     return_address_size: int  # on the stack, at a function's start
     changed_by_call: tuple[int, ...]
     system_call: tuple[int, ...]  # the number, then the arguments

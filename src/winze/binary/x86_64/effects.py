@@ -29,13 +29,14 @@ CONVENTION = Convention(
     scratch=_SCRATCH,
     unknown=_UNKNOWN,
     arguments=(_RDI, _RSI, _RDX, _RCX, _R8, _R9),
+    result=_RAX,
     return_address_size=8,
     changed_by_call=(_RAX, _RCX, _RDX, _RSI, _RDI, _R8, _R9, _R10, _R11),
     system_call=(_RAX, _RDI, _RSI, _RDX, _R10, _R8, _R9),
     changed_by_system_call=(_RAX, _RCX, _R11),
 )
 
-_GENERAL = {
+GENERAL = {
     register: RegisterExt.full_register(register) - Register.RAX
     for name, register in vars(Register).items()
     if name.isupper() and RegisterExt.is_gpr(register)
@@ -67,39 +68,39 @@ def effects(code: bytes, address: int) -> tuple[Effect, ...]:
 def _translate(instruction: Instruction) -> Iterator[Effect]:
     mnemonic, flow = instruction.mnemonic, instruction.flow_control
     first = instruction.op0_register if instruction.op0_kind == OpKind.REGISTER else Register.NONE
-    register = _GENERAL[first] if first in _WIDE else None
+    register = GENERAL[first] if first in _WIDE else None
     if flow in _INDIRECT:
-        yield from _read(instruction, 0, _SCRATCH)
+        yield from read_operand(instruction, 0, _SCRATCH)
     elif flow in (FlowControl.CALL, FlowControl.RETURN) or mnemonic in (Mnemonic.NOP, Mnemonic.CDQE):
         return
     elif mnemonic in _MOVES and register is not None:
-        yield from _read(instruction, 1, register)
+        yield from read_operand(instruction, 1, register)
     elif mnemonic == Mnemonic.MOV and instruction.op0_kind == OpKind.MEMORY:
-        yield from _read(instruction, 1, _SCRATCH)
+        yield from read_operand(instruction, 1, _SCRATCH)
         if not instruction.is_ip_rel_memory_operand:
             yield from _at_memory(instruction, STORE, _SCRATCH)
     elif mnemonic == Mnemonic.LEA and register is not None:
         yield from _at_memory(instruction, OFFSET, register)
     elif mnemonic in _CONDITIONAL_MOVES and register is not None:
-        yield from _read(instruction, 1, _SCRATCH)
+        yield from read_operand(instruction, 1, _SCRATCH)
         yield Effect(EITHER, register, _SCRATCH)
     elif mnemonic == Mnemonic.XOR and register is not None and first == instruction.op1_register:
         yield Effect(NUMBER, register)
-    elif mnemonic in (Mnemonic.ADD, Mnemonic.SUB) and first == Register.RSP and _is_immediate(instruction, 1):
+    elif mnemonic in (Mnemonic.ADD, Mnemonic.SUB) and register is not None and _is_immediate(instruction, 1):
         sign = 1 if mnemonic == Mnemonic.ADD else -1
-        yield Effect(OFFSET, _RSP, _RSP, sign * _signed(instruction.immediate(1)))
+        yield Effect(OFFSET, register, register, sign * _signed(instruction.immediate(1)))
     elif mnemonic == Mnemonic.PUSH and instruction.stack_pointer_increment == -8:
-        yield from _read(instruction, 0, _SCRATCH)
+        yield from read_operand(instruction, 0, _SCRATCH)
         yield from (Effect(OFFSET, _RSP, _RSP, -8), Effect(STORE, _SCRATCH, _RSP, 0, 8))
     elif mnemonic == Mnemonic.LEAVE:
         yield from (Effect(OFFSET, _RSP, _RBP, 8), Effect(CHANGE, _RBP))
     elif mnemonic == Mnemonic.POP and register not in (None, _RSP):
-        yield from (Effect(LOAD, _GENERAL[first], _RSP, 0, 8), Effect(OFFSET, _RSP, _RSP, 8))
+        yield from (Effect(LOAD, GENERAL[first], _RSP, 0, 8), Effect(OFFSET, _RSP, _RSP, 8))
     else:
         yield from _anything_else(instruction)
 
 
-def _read(instruction: Instruction, operand: int, into: int) -> Iterator[Effect]:
+def read_operand(instruction: Instruction, operand: int, into: int) -> Iterator[Effect]:
     if _is_immediate(instruction, operand):
         number = _signed(instruction.immediate(operand))
         fits = -(1 << 31) <= number < 1 << 32
@@ -108,18 +109,18 @@ def _read(instruction: Instruction, operand: int, into: int) -> Iterator[Effect]
         yield from _at_memory(instruction, LOAD, into)
     else:
         source = instruction.op_register(operand)
-        yield Effect(OFFSET, into, _GENERAL[source] if source in _WIDE else _UNKNOWN)
+        yield Effect(OFFSET, into, GENERAL[source] if source in _WIDE else _UNKNOWN)
 
 
 def _at_memory(instruction: Instruction, kind: int, register: int) -> Iterator[Effect]:
-    base, offset = _GENERAL.get(instruction.memory_base, _UNKNOWN), _signed(instruction.memory_displacement)
+    base, offset = GENERAL.get(instruction.memory_base, _UNKNOWN), _signed(instruction.memory_displacement)
     size = MemorySizeExt.size(instruction.memory_size)
     if instruction.is_ip_rel_memory_operand:
         yield Effect(ADDRESS, register, number=instruction.ip_rel_memory_address)
         base, offset = register, 0
     elif instruction.memory_index or instruction.memory_segment in (Register.FS, Register.GS):
         yield Effect(USE, source=base, number=offset)
-        yield Effect(USE, source=_GENERAL.get(instruction.memory_index, _UNKNOWN))
+        yield Effect(USE, source=GENERAL.get(instruction.memory_index, _UNKNOWN))
         yield Effect(CHANGE, _SCRATCH if kind == STORE else register)
         return
     yield Effect(kind, register, base, offset, size)
@@ -128,20 +129,20 @@ def _at_memory(instruction: Instruction, kind: int, register: int) -> Iterator[E
 def _anything_else(instruction: Instruction) -> Iterator[Effect]:
     info = _FACTORY.info(instruction)
     for operand in range(instruction.op_count):
-        register = _GENERAL.get(instruction.op_register(operand))
+        register = GENERAL.get(instruction.op_register(operand))
         # Aligning the stack pointer, or making room below it, hands out no address.
         if register is not None and (operand, register) != (0, _RSP):
             yield Effect(USE, source=register)
     for memory in info.used_memory():
-        base = _GENERAL.get(memory.base, _UNKNOWN)
+        base = GENERAL.get(memory.base, _UNKNOWN)
         if memory.index:
             yield Effect(USE, source=base, number=memory.displacement_i64)
         elif memory.access in _WRITES and base != _UNKNOWN:
             size = MemorySizeExt.size(memory.memory_size) or _LONGEST_STORE
             yield Effect(STORE, _UNKNOWN, base, memory.displacement_i64, size)
     for used in info.used_registers():
-        if used.access in _WRITES and used.register in _GENERAL:
-            yield Effect(CHANGE, _GENERAL[used.register])
+        if used.access in _WRITES and used.register in GENERAL:
+            yield Effect(CHANGE, GENERAL[used.register])
 
 
 def _is_immediate(instruction: Instruction, operand: int) -> bool:

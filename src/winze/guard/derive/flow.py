@@ -2,7 +2,8 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from winze.binary.instructions import Flow, Indexes, Mask
 from winze.guard import calls
 from winze.guard.derive import glibc
+from winze.guard.derive.failures import Silences, near_opens
 from winze.guard.derive.module import Module
 from winze.guard.derive.reach import ANY_POINTER, Reach, spot
 from winze.guard.derive.sites import Sites
@@ -42,6 +44,9 @@ class Frames(NamedTuple):
     owners: Indexes  # by node: a node that stands for its function
     handlers: list[int]  # where longjmp and exceptions resume
     names: dict[int, str]  # of calls, by number
+    node_at: Callable[[int], int]
+    silences: Callable[[Callable[[int], bool]], Silences]
+    near_opens: set[int]
 
 
 def flow_graph(reach: Reach, values: Values, sites: Sites) -> tuple[Graph, Frames]:
@@ -109,7 +114,9 @@ class _Builder:
             self._restorers,
             self._switches_stacks,
         )
-        return graph, Frames(owners, self._handlers, {site.number: site.call for site in self._sites.all()})
+        names, near = {site.number: site.call for site in self._sites.all()}, near_opens(reach, self._sites)
+        silences = partial(Silences, reach, self._values, near)
+        return graph, Frames(owners, self._handlers, names, self._node, silences, near)
 
     def _divide(self, module: Module, functions: Mask) -> None:
         inside = functions[module.map.function_of]

@@ -119,13 +119,13 @@ class Module:
     def entries(self) -> dict[int, int]:
         """The rows, by address, that a pointer may call. Other pointers into code are labels or chance."""
         code, found = self.code, self.map
-        inside = (~code.fallen_into & ~self._dispatches[found.function_of]) | self.after_call
+        inside = (~code.fallen_into & ~self.dispatches[found.function_of]) | self.after_call
         inside &= ~code.mask(np.append(found.table_targets, found.landing_pads)) & ~code.flows(Flow.PADDING)
         rows = np.flatnonzero(inside | code.mask(np.array([*self.starts, *self.stubs], np.int64)))
         return dict(zip(code.address[rows].tolist(), rows.tolist(), strict=True))
 
     @cached_property
-    def _dispatches(self) -> Mask:
+    def dispatches(self) -> Mask:
         return self.map.functions_with(self.map.computed_jumps)
 
     @cached_property

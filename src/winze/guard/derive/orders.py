@@ -4,8 +4,9 @@ import numpy as np
 
 from winze.binary.instructions import Indexes
 from winze.guard import calls
+from winze.guard.derive.failures import Context
 from winze.guard.derive.flow import Frames, column
-from winze.guard.graph import CALL, EVENT, RETURN, THROW, THROWS, UNKNOWN, Graph, Order
+from winze.guard.graph import ANY_FUNCTION, CALL, EVENT, RETURN, THROW, THROWS, UNKNOWN, Graph, Order
 
 
 def derive_order(graph: Graph, frames: Frames, watch: str) -> Order:
@@ -25,9 +26,13 @@ def derive_order(graph: Graph, frames: Frames, watch: str) -> Order:
     call_nodes = np.flatnonzero(kinds == CALL)
     passes[call_nodes] = returns[callees[call_nodes]]
     silent = passes[sources] | ~leads_on
+    shortcuts = _Shortcuts(graph, frames, passes, own)
+    entered = np.where(sources == ANY_FUNCTION, shortcuts.for_entry[targets], targets)
     firsts = _closure(
-        np.append(sources[silent], call_nodes), np.append(targets[silent], callees[call_nodes]), own
-    )
+        np.concatenate([sources[silent], call_nodes, shortcuts.edges[:, 0]]),
+        np.concatenate([entered[silent], shortcuts.for_call[call_nodes], shortcuts.edges[:, 1]]),
+        [*own, *shortcuts.own],
+    )[: len(own)]
 
     # What can follow a function's return: whatever can follow any call to it, or to one that jumps to it.
     owners, afters = frames.owners, targets[first_edges[call_nodes]]
@@ -65,6 +70,32 @@ def derive_order(graph: Graph, frames: Frames, watch: str) -> Order:
         column("i", [numbered[events] for events in follows]),
         list(numbered),
     )
+
+
+class _Shortcuts:
+    """Extra nodes that stand for a function's entry, and lead only to what `failures` finds."""
+
+    def __init__(self, graph: Graph, frames: Frames, passes: np.ndarray, own: list[int]) -> None:
+        silences = frames.silences(lambda where: bool(passes[frames.node_at(where)]))
+        contexts = {call: silences.context_of(call) for call in silences.calls()}
+        wanted = dict.fromkeys([*map(Context, sorted(frames.near_opens)), *filter(None, contexts.values())])
+        nodes = {context: len(own) + index for index, context in enumerate(wanted)}
+        self.for_entry, self.for_call = np.arange(len(own)), np.array(graph.callees, np.int64)
+        for entry in frames.near_opens:
+            self.for_entry[frames.node_at(entry)] = nodes[Context(entry)]
+        for call, context in contexts.items():
+            if context:
+                self.for_call[frames.node_at(call)] = nodes[context]
+        self.own, edges = [0] * len(nodes), []
+        for context, shortcut in nodes.items():
+            silence = silences.of(context)
+            assert silence
+            for node in map(frames.node_at, silence.stops):
+                self.own[shortcut - len(own)] |= own[node]
+                handlers = graph.edges[graph.first_edges[node] + 1 : graph.first_edges[node + 1]]
+                edges += [(shortcut, each) for each in (self.for_call[node], *handlers)]
+            edges += [(shortcut, frames.node_at(where)) for where in silence.exits]
+        self.edges = np.array(edges, np.int64).reshape(-1, 2)
 
 
 def _grouped(keys: Indexes, count: int, *columns: np.ndarray) -> tuple[list[int], ...]:

@@ -51,7 +51,8 @@ class Reach:
         self.entry = self.modules[0].row_at(link.entry)
         if self.entry < 0:
             raise TargetError(
-                f"{program} has no code at its entry point. If it is a library, name a program that uses it."
+                f"{program} has no code at its entry point.\n"
+                "Check that it was copied whole. If it is a library, name a program that uses it."
             )
         self._find_main()
         self._reach(self.entry, ANY_POINTER)

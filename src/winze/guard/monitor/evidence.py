@@ -6,7 +6,7 @@ from winze.binary.x86_64 import system
 from winze.guard.monitor import tracee
 
 FIELD, WORD, FRAME, STATE, VERDICT = range(1, 6)
-WINDOW = 2048  # bytes of memory that are read at a time
+WINDOW = 4096  # bytes of memory that are read at a time
 
 
 class Question(NamedTuple):

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 ALARM_STATUS = 128 + signal.SIGSYS
 # Loading the fast loop takes about as long as this many stops take without it.
-_STOPS_BEFORE_FAST_LOOP = 1500
+_STOPS_BEFORE_FAST_LOOP = 1000
 
 
 class Alarm(NamedTuple):
@@ -82,9 +83,7 @@ class Supervisor:
 
     def _next(self) -> None:
         if self._precedents is None and self._checked >= _STOPS_BEFORE_FAST_LOOP:
-            from winze.guard.monitor.precedents import Precedents
-
-            self._precedents = Precedents()
+            self._precedents = _load_fast_loop()
         try:
             tid, status = (
                 self._precedents.follow() if self._precedents else os.waitpid(-1, tracee.ALL_THREADS)
@@ -285,6 +284,17 @@ class Supervisor:
                         os.kill(tid, signal.SIGKILL)
                 tid, status = os.waitpid(-1, tracee.ALL_THREADS)
                 doomed = [tid] if os.WIFSTOPPED(status) else []
+
+
+def _load_fast_loop() -> "Precedents":
+    """Collecting garbage among Numba's many objects would double its start, and slow down the exit."""
+    gc.disable()
+    from winze.guard.monitor.precedents import Precedents
+
+    precedents = Precedents()
+    gc.freeze()
+    gc.enable()
+    return precedents
 
 
 def _keep_in_sight(thread: int, stop: tracee.Stop, call: str) -> None:
