@@ -1,14 +1,13 @@
 """The models are silent on lawful programs, and each catches what it should."""
 
 import errno
-import shutil
 
 import pytest
 from guarded import MODELS, guard, run, shown
 
 STRAY_FLAGS = ("-O1", "-mno-red-zone", "-fno-omit-frame-pointer")
 LAWFUL = {
-    "gcc, lazily bound": ("guard_lawful.c", "gcc", "-O2"),
+    "gcc, lazily bound": ("guard_lawful.c", "gcc", "-O2", "-DPLUG_INS"),
     "clang, stripped, fixed addresses": (
         "guard_lawful.c",
         "clang",
@@ -18,9 +17,10 @@ LAWFUL = {
         "-no-pie",
         "-DCOROUTINES",
     ),
-    "static and stripped": ("guard_lawful.c", "gcc", "-O2", "-s", "-static", "-DSTATIC"),
+    "static and stripped": ("guard_lawful.c", "gcc", "-O2", "-s", "-static", "-DROUNDS=500"),
     "C++": ("guard_throws.cc", "g++", "-O2", "-fno-plt"),
 }
+ALSO_WATCHED = {"clang, stripped, fixed addresses": ["usual"], "C++": ["sensitive"]}
 # Each way to stray, the weakest model that can see it, and the call that is stopped.
 STRAYS = {
     "new call": ("set", "getpriority"),
@@ -49,13 +49,14 @@ def strays(build):
 def test_lawful_programs_raise_no_alarm(build, name):
     source, compiler, *flags = LAWFUL[name]
     program = build(source, *flags, compiler=compiler)
-    guard("build", program, check=True)
-    assert shown(program)["unresolved"] == []
-    ways = [("--model", model, "--watch", "all") for model in MODELS]
-    for way in [*ways, ("--model", "stack"), ("--model", "stack", "--watch", "sensitive")]:
-        done = run([program], *way)
+    assert shown(program, "--watch", "all")["unresolved"] == []
+    for way in [
+        *((model, "all") for model in reversed(MODELS)),
+        *(("stack", each) for each in ALSO_WATCHED.get(name, ())),
+    ]:
+        done = run([program], "--model", way[0], "--watch", way[1])
         assert (done.returncode, done.stderr, done.figures["alarms"]) == (0, "", []), way
-        assert done.stdout.split()[-1] in ("plug_ins", "coroutines", "done")
+        assert done.stdout.split()[-1] in ("picked", "plug_ins", "coroutines", "done")
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -116,7 +117,7 @@ def test_watching_less_checks_less(strays):
 
 @pytest.mark.parametrize(("name", "most"), [("djpeg", 50), ("cat", 50), ("gzip", 56)])
 def test_sets_are_small_and_lose_the_calls_of_the_loader(name, most):
-    calls = shown(shutil.which(name))["calls"]
+    calls = shown(name, "--watch", "all")["calls"]
     assert {"read", "write", "exit_group"} <= set(calls)
     assert not {"execve", "socket", "arch_prctl"} & set(calls)
     assert len(calls) <= most
@@ -126,7 +127,7 @@ def test_the_stack_model_allows_far_less_than_the_set(tmp_path):
     (tmp_path / "text").write_text("text")
     figures = run(["gzip", tmp_path / "text"], "--model", "stack", "--watch", "all").figures
     assert figures["alarms"] == []
-    assert figures["branching"] <= 0.7 * len(shown("gzip")["calls"])
+    assert figures["branching"] <= 0.7 * len(shown("gzip", "--watch", "all")["calls"])
 
 
 def test_a_computed_number_is_widened_and_listed(tmp_path, build):

@@ -141,6 +141,12 @@ def test_fuzzing_saves_an_alarm_as_a_finding(tmp_path, build):
     assert not (tmp_path / "escaped").exists()
 
 
+def test_it_needs_no_privileges(host):
+    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    command = [*powerless, WINZE, "guard", "run", "--model", "stack", "--json", "/dev/stdout", "--"]
+    assert json.loads(subprocess.check_output([*command, host, "start", host, "nothing"]))["alarms"] == []
+
+
 def test_plug_ins_join_by_name_or_when_loaded(build):
     plug_in = build("guard_host.c", "-O2", "-DPLUG_IN", "-shared", "-fPIC")
     program = build("guard_host.c", "-O2", "-DOPENS")

@@ -17,7 +17,9 @@ static void report(int number) { _exit(number); }
 int main(int argc, char **argv) {
     if (argc < 2) return 1;
 #ifdef OPENS
-    ((void (*)(void))dlsym(dlopen(argv[1], RTLD_LAZY), "enter"))();
+    void *library = dlopen(argv[1], RTLD_LAZY);
+    ((void (*)(void))dlsym(library, "enter"))();
+    dlclose(library);
 #endif
     if (!strcmp(argv[1], "nest")) {
         char left[16];

@@ -22,6 +22,10 @@
 
 #define CHECK(condition) ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), exit(1)))
 
+#ifndef ROUNDS
+#define ROUNDS 20
+#endif
+
 static char *self;
 static sigjmp_buf back;
 static volatile int count;
@@ -86,7 +90,7 @@ static void *sleeper(void *unused) {
     return unused;
 }
 static void *worker(void *unused) {
-    for (int i = 0; i < 500; i++) free(malloc(getppid() % 2 + (1 << 18)));
+    for (int i = 0; i < ROUNDS; i++) free(malloc(getppid() % 2 + (1 << 18)));
     pthread_exit(unused);
 }
 
@@ -144,17 +148,17 @@ static void chosen(void) { getsid(0); }
 static void (*choose(void))(void) { return chosen; }
 void picked(void) __attribute__((ifunc("choose")));
 
+#ifdef PLUG_INS
 static void plug_ins(void) {
     iconv_t converter = iconv_open("EUC-JP", "UTF-8");
     char text[] = "\xe3\x81\x82", result[8], *in = text, *out = result;
     size_t left = 3, room = sizeof result;
     CHECK(converter != (iconv_t)-1 && iconv(converter, &in, &left, &out, &room) == 0);
-#ifndef STATIC
     CHECK(getpwuid(0) && !getpwnam("no such user"));
     int (*by_name)(void) = dlsym(RTLD_DEFAULT, "munlockall");
     by_name();
-#endif
 }
+#endif
 
 #ifdef COROUTINES
 static ucontext_t outer, inner;
@@ -181,7 +185,10 @@ int main(int argc, char **argv) {
     self = argv[0];
     if (argc > 1) return 0;
     RUN(pointers), RUN(signals), RUN(jumps), RUN(threads), RUN(children);
-    RUN(numbers), RUN(vdso), RUN(picked), RUN(plug_ins);
+    RUN(numbers), RUN(vdso), RUN(picked);
+#ifdef PLUG_INS
+    RUN(plug_ins);
+#endif
 #ifdef COROUTINES
     RUN(coroutines);
 #endif

@@ -76,6 +76,6 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "run":
         from winze.cli.guard_run import run_guarded
 
-        return run_guarded(args)
+        run_guarded(args)
     status: int = getattr(importlib.import_module("winze.cli.guard_models"), args.action)(args)
     return status

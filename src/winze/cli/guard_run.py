@@ -5,6 +5,7 @@ import json
 import os
 import platform
 from pathlib import Path
+from typing import NoReturn
 
 from winze.errors import MachineError, UsageError
 from winze.guard.model import Model, read_model
@@ -16,9 +17,10 @@ from winze.report.guard_alarms import AlarmLog
 from winze.run.program import locate
 
 _MAX_K = 16
+_DESCRIPTORS = ("/dev/stdout", "/dev/fd/", "/proc/self/fd/")
 
 
-def run_guarded(args: argparse.Namespace) -> int:
+def run_guarded(args: argparse.Namespace) -> NoReturn:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise UsageError("Name the program to guard: winze guard run -- PROGRAM [ARG]...")
@@ -33,6 +35,8 @@ def run_guarded(args: argparse.Namespace) -> int:
     given = _given_model(Path(args.source), options) if args.source is not None else None
     if args.json is not None:
         check_output(args.json, [program, *command[1:], *filter(None, [args.source])])
+        if args.json.startswith(_DESCRIPTORS):  # the supervisor lets go of those that the program inherits
+            args.json = f"/proc/self/fd/{os.open(args.json, os.O_WRONLY)}"
 
     log = AlarmLog(args.model, args.report_only)
     outcome = Supervisor(Models(options, given), log.add).run(program, command)
@@ -40,7 +44,7 @@ def run_guarded(args: argparse.Namespace) -> int:
     if args.json is not None:
         figures = {"model": args.model, "checked": outcome.checked, "branching": outcome.branching}
         write_output(args.json, json.dumps(figures | {"alarms": log.alarms}, indent=1).encode() + b"\n")
-    return outcome.status
+    os._exit(outcome.status)  # all is written, and taking Numba down would take a tenth of a second
 
 
 def _given_model(path: Path, options: Options) -> Model:

@@ -51,6 +51,11 @@ class ModuleFile(NamedTuple):
     segments: list[Segment]
     plug_in: bool  # not loaded at the start
 
+    def is_unchanged(self) -> bool:
+        return (
+            os.path.isfile(self.path) and os.access(self.path, os.R_OK) and digest(self.path) == self.digest
+        )
+
 
 class Site(NamedTuple):
     """One call that one instruction can make."""
@@ -102,16 +107,9 @@ class Model:
         """For each parameter: what is passed for it, by the return address of the call."""
         return [{call: Argument(*rest) for call, *rest in each} for each in self.fields["parameters"]]
 
-    @property
-    def is_ordered(self) -> bool:
-        return "graph" in self.fields
-
     def changed_file(self) -> str | None:
         """The first of its files that is no longer what the model was made from."""
-        for module in self.modules:
-            if not os.access(module.path, os.R_OK) or digest(module.path) != module.digest:
-                return module.path
-        return None
+        return next((module.path for module in self.modules if not module.is_unchanged()), None)
 
     def text(self) -> str:
         def field(value: object) -> str:

@@ -31,6 +31,14 @@ def check_native(path: Path) -> None:
         raise TargetError(f"{path} is not x86-64 code, which is all that the guard can model so far.")
 
 
+def is_native(path: Path) -> bool:
+    try:
+        check_native(path)
+    except TargetError:
+        return False
+    return True
+
+
 def gains_privileges(path: Path, even_own: bool) -> bool:
     """With `even_own`, also a program that is setuid to the user who would run it."""
     status = path.stat()

@@ -63,14 +63,7 @@ class Judge:
             paths = [each for kind, constants in kinds if kind == calls.PATH for each in constants or ()]
             if watched is True or self._needs_attention(site) or any(map(self.rules.text_at, paths)):
                 continue
-            choices = [
-                (
-                    _word(position),
-                    sorted({value & _LOW for each in constants for value in self.layout.addresses(each)}),
-                )
-                for position, constants in enumerate(site.constants)
-                if constants
-            ]
+            choices = [(_word(at), self._low_words(each)) for at, each in enumerate(site.constants) if each]
             forbidden = [(_word(watched.argument), watched.bits)] if watched else []
             forbidden += [(_word(0), calls.CLONE_UNTRACED)] if site.call == "clone" else []
             for address in self.layout.addresses(site.place):
@@ -80,6 +73,9 @@ class Judge:
                 yield from (
                     bpf.Permit(number, region.start + offset, [], []) for number in self.rules.from_vdso
                 )
+
+    def _low_words(self, constants: list[int]) -> list[int]:
+        return sorted({value & _LOW for each in constants for value in self.layout.addresses(each)})
 
     def _hides_calls(self, evidence: Evidence, call: str) -> bool:
         """A refused call matters only to the order, but one that a listener takes can still be made."""
@@ -170,9 +166,8 @@ class Judge:
         if argument is None:
             return None
         outer = [self._passed(each, frames[1:]) for each in argument.parameters]
-        return (
-            None if None in outer else [*argument.constants, *(each for some in outer for each in some or ())]
-        )
+        inherited = [each for some in outer for each in some or ()]
+        return None if None in outer else argument.constants + inherited
 
 
 def _word(position: int) -> int:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from winze.binary.x86_64.system import SYSTEM_CALL
 from winze.guard.model import ADDRESS_MASK, Model, digest, module_of, place
+from winze.guard.programs import is_native
 
 VDSO = "[vdso]"
 _DELETED = " (deleted)"
@@ -64,7 +65,7 @@ class Layout:
                     bias = region.start + offset - segment.address
                     self.biases.setdefault(index, set()).add(bias)
                     self._modules[region.start] = index, bias
-        self.newcomers = [region for region in self.strangers if _may_join(model, region.name)]
+        self.newcomers = [region for region in self.strangers if may_join(model, region.name)]
 
     def region_at(self, address: int) -> Region | None:
         index = bisect.bisect(self._starts, address) - 1
@@ -83,10 +84,11 @@ class Layout:
         return [bias + (constant & ADDRESS_MASK) for bias in self.biases.get(module_of(constant), ())]
 
 
-def _may_join(model: Model, path: str) -> bool:
+def may_join(model: Model, path: str) -> bool:
     """Whether the program's code could have opened this library. Any may need glibc's own plug-ins."""
     glibc_plug_in = Path(path).parent.name == "gconv" or Path(path).name.startswith("libnss_")
-    return model.opens_any_library or (glibc_plug_in and os.stat(path).st_uid == 0)
+    allowed = model.opens_any_library or (glibc_plug_in and os.stat(path).st_uid == 0)
+    return allowed and is_native(Path(path))
 
 
 @functools.cache

@@ -1,13 +1,14 @@
 """Find the model for what a process has really loaded."""
 
-import shutil
+import hashlib
+import os
 from pathlib import Path
 
 from winze import cache
 from winze.errors import TargetError, UsageError
 from winze.guard.model import Model, digest
 from winze.guard.monitor.judge import Judge
-from winze.guard.monitor.layout import Layout, Region, regions
+from winze.guard.monitor.layout import Layout, Region, may_join, regions
 from winze.guard.monitor.rules import Options, Rules
 from winze.guard.programs import check_native
 from winze.guard.store import model_for
@@ -26,7 +27,7 @@ class Models:
             raise TargetError(
                 f"winze cannot read the program of process {thread}, to model it.\nMake the file readable."
             )
-        program = Path(own.name) if own.is_on_disk else _copy_of(f"/proc/{thread}/exe")
+        program = Path(own.name) if own.is_on_disk else _copy_of(Path(f"/proc/{thread}/exe").read_bytes())
         check_native(program)
         libraries = {region.name for region in mapped if region.is_on_disk and region.file != own.file}
         files, digests = [program, *map(Path, sorted(libraries))], {own.file: digest(str(program))}
@@ -42,8 +43,11 @@ class Models:
             )
         return judge
 
-    def reconsider(self, thread: int, judge: Judge) -> Judge | None:
-        """A judge who knows of the libraries loaded since, or else one whose model includes them."""
+    def reconsider(self, thread: int, judge: Judge, ever_mapped: frozenset[str]) -> Judge | None:
+        """A judge who knows of the libraries loaded since, or else one whose model includes them.
+
+        One that has been closed again counts too, since its calls may have led an ordered model astray.
+        """
         mapped, model = regions(thread), judge.rules.model
         if mapped and mapped != judge.layout.regions:
             # A file that has been unmapped may have left its inode to another.
@@ -53,21 +57,23 @@ class Models:
                 if each.file in judge.layout.digests
             }
             return _judge(judge.rules, mapped, digests)
-        if not judge.layout.newcomers:
+        known = {module.digest for module in model.modules}
+        closed = (path for path in ever_mapped if os.path.isfile(path) and digest(path) not in known)
+        newcomers = {*(region.name for region in judge.layout.newcomers), *closed}
+        opened = {*judge.rules.opened, *(path for path in newcomers if may_join(model, path))}
+        if opened == set(judge.rules.opened):
             return None
-        files = [Path(module.path) for module in model.modules if not module.plug_in]
-        opened = {*judge.rules.opened, *(region.name for region in judge.layout.newcomers)}
-        if opened == set(judge.rules.opened) or model.changed_file():
-            return None
-        return _judge(
-            self._rules_for(files, tuple(sorted(opened))), judge.layout.regions, judge.layout.digests
-        )
+        files = [
+            Path(module.path) if module.is_unchanged() else _copy_of(content)
+            for module, content in zip(model.modules, judge.rules.contents, strict=True)
+            if not module.plug_in
+        ]
+        rules = self._rules_for(files, tuple(sorted(filter(os.path.isfile, opened))))
+        return None if rules is judge.rules else _judge(rules, judge.layout.regions, judge.layout.digests)
 
     def _rules_for(self, files: list[Path], opened: tuple[str, ...]) -> Rules:
         key = *files, *opened, *(digest(str(path)) for path in (*files, *opened))
         if key not in self._rules:
-            for path in opened:
-                check_native(Path(path))
             model = model_for(files, (*self.options.plug_ins, *opened), self.options.watches)
             self._rules[key] = Rules(model, self.options, opened)
         return self._rules[key]
@@ -77,10 +83,10 @@ def _judge(rules: Rules, mapped: list[Region], digests: dict[tuple[str, str], st
     return Judge(rules, Layout(rules.model, mapped, digests))
 
 
-def _copy_of(source: str) -> Path:
-    """A program can run from a file that has no name."""
+def _copy_of(content: bytes | memoryview) -> Path:
+    """Code can run from a file that has no name, or that an upgrade has replaced."""
 
     def fill(folder: Path) -> None:
-        shutil.copyfile(source, folder / "program")
+        (folder / "code").write_bytes(content)
 
-    return cache.entry(f"{digest(source)[:32]}-program", fill) / "program"
+    return cache.entry(f"{hashlib.sha256(content).hexdigest()[:32]}-copy", fill) / "code"

@@ -39,7 +39,7 @@ class Rules:
         self.from_vdso = {site.number for site in model.sites if site.call in calls.FROM_VDSO}
         self.frame_rule = cache(self._frame_rule)
         # Mapped now, since an upgrade may replace the files while the program runs.
-        self._contents = [_mapped(module.path) for module in model.modules]
+        self.contents = [_mapped(module.path) for module in model.modules]
 
     @cached_property
     def automaton(self) -> "CallGraph | None":
@@ -59,7 +59,7 @@ class Rules:
         if module_of(constant) < 0 and not module.segments[0].address:
             return b""
         fixed = [segment for segment in module.segments if not segment.writable]
-        content = read_at(self._contents[index], fixed, constant & ADDRESS_MASK)[:_MAX_PATH_BYTES]
+        content = read_at(self.contents[index], fixed, constant & ADDRESS_MASK)[:_MAX_PATH_BYTES]
         return bytes(content).partition(b"\0")[0]
 
     def _frame_rule(self, after: int) -> "tuple[FrameRule, Saved] | None":
@@ -71,7 +71,7 @@ class Rules:
         at = bisect.bisect(graph.function_starts, after - 1) - 1
         if at < 0 or module_of(graph.function_starts[at]) != index:
             return None
-        content, segments = self._contents[index], self.model.modules[index].segments
+        content, segments = self.contents[index], self.model.modules[index].segments
         return frame_rule(
             lambda address: read_at(content, segments, address),
             graph.unwind_entries[at],

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import gc
+import mmap
 import os
 import signal
 from collections.abc import Callable, Sequence
@@ -217,6 +218,8 @@ class Supervisor:
             self._raise_alarm(thread, stop, verdict)
         else:
             thread.process.distrusts_filter |= verdict.hides_calls
+            if verdict.call == "mmap" and self._options.kind != "set":
+                _note_mapping(thread, evidence)
             if self._precedents and evidence.is_repeatable and not start:
                 self._precedents.add(thread, evidence.trail, verdict)
             if verdict.state is not None:
@@ -230,7 +233,8 @@ class Supervisor:
         while True:
             evidence = Evidence(thread.tid, stop)
             verdict = judge.decide(evidence, thread.state)
-            if not verdict.objection or not (other := self._models.reconsider(thread.tid, judge)):
+            other = verdict.objection and self._models.reconsider(thread.tid, judge, process.ever_mapped)
+            if not other:
                 return verdict, evidence
             threads = self._threads_of(process)
             process.judge = other
@@ -287,14 +291,20 @@ class Supervisor:
 
 
 def _load_fast_loop() -> "Precedents":
-    """Collecting garbage among Numba's many objects would double its start, and slow down the exit."""
+    """Collecting garbage among Numba's many objects would slow down its start."""
     gc.disable()
     from winze.guard.monitor.precedents import Precedents
 
     precedents = Precedents()
-    gc.freeze()
     gc.enable()
     return precedents
+
+
+def _note_mapping(thread: Thread, evidence: Evidence) -> None:
+    if evidence.argument(2, mmap.PROT_EXEC) and not evidence.argument(3, mmap.MAP_ANONYMOUS):
+        evidence.is_repeatable = False
+        with contextlib.suppress(OSError):
+            thread.process.ever_mapped |= {os.readlink(f"/proc/{thread.tid}/fd/{evidence.argument(4)}")}
 
 
 def _keep_in_sight(thread: int, stop: tracee.Stop, call: str) -> None:

@@ -21,11 +21,12 @@ class Process:
         self.filtered: list[int] | None = None  # the addresses that the guard's filter allows calls from
         self.start: Start | None = None  # until it comes to its entry point
         self.judge: Judge | None = None
+        self.ever_mapped: frozenset[str] = frozenset()  # as code; known only under the ordered models
         self.distrusts_filter = False
 
     def after_exec(self) -> "Process":
         process = copy.copy(self)
-        process.start = process.judge = None
+        process.start, process.judge, process.ever_mapped = None, None, frozenset()
         return process
 
     @property
