@@ -40,6 +40,11 @@ def test_streams_environment_and_status_pass_through():
     assert (done.returncode, done.stdout, done.stderr) == (1, native.stdout, native.stderr)
 
 
+def test_it_does_not_wait_for_children_of_its_own(host):
+    script = f"exec 2> >(cat); exec {WINZE} guard run -- {host} nest 0"
+    assert subprocess.check_output(["bash", "-c", script], timeout=60) == b"bottom\n"
+
+
 def test_signal_dispositions_are_the_callers():
     def masks(text):
         return [line for line in text.splitlines() if line.startswith(("SigBlk", "SigIgn"))]
@@ -143,7 +148,7 @@ def test_fuzzing_saves_an_alarm_as_a_finding(tmp_path, build):
 
 def test_it_needs_no_privileges(host):
     powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    command = [*powerless, WINZE, "guard", "run", "--model", "stack", "--json", "/dev/stdout", "--"]
+    command = [*powerless, WINZE, "guard", "run", "--model", "stack", "--json", "/proc/self/fd/1", "--"]
     assert json.loads(subprocess.check_output([*command, host, "start", host, "nothing"]))["alarms"] == []
 
 

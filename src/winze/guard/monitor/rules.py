@@ -39,7 +39,7 @@ class Rules:
         self.from_vdso = {site.number for site in model.sites if site.call in calls.FROM_VDSO}
         self.frame_rule = cache(self._frame_rule)
         # Mapped now, since an upgrade may replace the files while the program runs.
-        self.contents = [_mapped(module.path) for module in model.modules]
+        self.contents = [_mapped(module.path, module.digest) for module in model.modules]
 
     @cached_property
     def automaton(self) -> "CallGraph | None":
@@ -79,6 +79,8 @@ class Rules:
         )
 
 
-def _mapped(path: str) -> memoryview:
+@cache
+def _mapped(path: str, _digest: str) -> memoryview:
+    """Once for all models, as each mapping holds a descriptor."""
     with open(path, "rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

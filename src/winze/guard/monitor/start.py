@@ -11,7 +11,7 @@ from winze.guard.monitor import tracee
 from winze.guard.monitor.layout import regions
 from winze.guard.programs import gains_privileges, refusal_of_privileges
 
-_AT_ENTRY = 9
+_AT_ENTRY, _ELF_64 = 9, 2
 _SET_FILTER, _ALL_THREADS = 1, 1
 _STACK_GAP = 256
 
@@ -25,7 +25,7 @@ class Start:
             vector = Path(f"/proc/{thread}/auxv").read_bytes()
             name = Path(os.readlink(program))
             with program.open("rb") as file:
-                is_wide = file.read(5)[4] == 2
+                is_wide = file.read(5)[4] == _ELF_64
         except PermissionError:
             raise TargetError(
                 f"Process {thread} started a program that winze may not read, so it cannot be modelled.\n"
@@ -37,7 +37,7 @@ class Start:
             raise TargetError(
                 f"{name} is a 32-bit program, which the guard cannot model.\nRun it outside the guard."
             )
-        self.entry = dict(struct.iter_unpack("<2Q", vector))[_AT_ENTRY]
+        self.entry = dict(struct.iter_unpack("<2Q", vector)).get(_AT_ENTRY, 0)  # empty if just killed
         first = tracee.registers(thread)[system.PROGRAM_COUNTER]
         is_static = first == self.entry
         self._loader = [each for each in regions(thread) if each.start <= first < each.end and not is_static]
@@ -79,7 +79,7 @@ class Start:
         if result:
             cause = os.strerror(-result) if result < 0 else "a thread already has a filter of its own"
             raise MachineError(
-                f"The kernel refused the system-call filter: {cause}.\nSee winze doctor for what it lacks."
+                f"The kernel refused the system-call filter: {cause}.\nIt needs CONFIG_SECCOMP_FILTER."
             )
         assert self._registers
         tracee.set_registers(thread, self._registers)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from winze.binary.x86_64 import system
+from winze.errors import MachineError, TargetError
 from winze.guard import bpf, calls
 from winze.guard.graph import HANDLER, START, UNKNOWN
 from winze.guard.model import ADDRESS_MASK, module_of
@@ -107,9 +108,15 @@ class Supervisor:
                 code = os.waitstatus_to_exitcode(status)
                 self._status = code if code >= 0 else 128 - code
             return
-        # A thread can be killed at any moment. Its end is then the next thing heard of it.
-        with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+        try:
             self._stopped(thread, os.WSTOPSIG(status), status >> 16)
+        except (OSError, TargetError) as error:
+            # A thread can be killed at any moment. Its end is then the next thing heard of it.
+            if not tracee.is_stopped(tid):
+                return
+            if isinstance(error, TargetError):
+                raise
+            raise MachineError(f"Cannot go on watching process {tid}, so it was killed: {error}.") from None
 
     def _stopped(self, thread: Thread, number: int, event: int) -> None:
         delivered, filter_runs_next = 0, False
@@ -278,16 +285,18 @@ class Supervisor:
         return [self._child.pid] if self._status is None else sorted(processes)
 
     def _kill_all(self) -> None:
-        doomed = [*self._threads, *(tid for tid, status in self._early.items() if os.WIFSTOPPED(status))]
+        """It waits for these alone, since winze may have children from before its own exec."""
+        doomed = {*self._threads, *(tid for tid, status in self._early.items() if os.WIFSTOPPED(status))}
         self._threads.clear()
         self._early.clear()
+        for tid in doomed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(tid, signal.SIGKILL)
         with contextlib.suppress(ChildProcessError):
-            while True:
-                for tid in doomed:
-                    with contextlib.suppress(ProcessLookupError):
-                        os.kill(tid, signal.SIGKILL)
+            while doomed:
                 tid, status = os.waitpid(-1, tracee.ALL_THREADS)
-                doomed = [tid] if os.WIFSTOPPED(status) else []
+                if not os.WIFSTOPPED(status):
+                    doomed.discard(tid)
 
 
 def _load_fast_loop() -> "Precedents":

@@ -89,6 +89,14 @@ def registers(thread: int) -> list[int]:
     return list(values)
 
 
+def is_stopped(thread: int) -> bool:
+    try:
+        registers(thread)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 def set_registers(thread: int, values: list[int]) -> None:
     _ptrace(_SET_REGISTERS, thread, 0, Registers(*values))
 
