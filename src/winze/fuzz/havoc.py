@@ -37,6 +37,7 @@ _MIN_GROWTH = 512
 _SEARCH_LIMIT = 256
 _LENGTH_ODDS = 3
 _MAX_GAP = 8
+_COMPOSING_ODDS = 12
 
 
 @step
@@ -201,6 +202,20 @@ def _splice_tokens(
     return size
 
 
+@step
+def _compose(
+    state: np.ndarray, data: np.ndarray, size: int, limit: int, source: np.ndarray, ends: np.ndarray
+) -> int:
+    """Put pieces beside and inside each other. Those learned together are often of one kind."""
+    first, at = below(state, len(ends) - 1), size
+    for _ in range(2 + below(state, 10)):
+        chosen = min(first + below(state, 16), len(ends) - 2)
+        length = min(ends[chosen + 1] - ends[chosen], limit - size)
+        size = _replace(data, size, at, 0, source, ends[chosen], length)
+        at = token_start(data, at, size, at + below(state, length)) if not below(state, 3) else size
+    return size
+
+
 @kernel
 def havoc(
     state: RandomState,
@@ -222,6 +237,8 @@ def havoc(
         data, size = inputs[offset:], len(parent)
         move(data, 0, parent, 0, size)
         as_text = below(state, 4) < text_odds
+        if as_text and len(pieces[1]) > 1 and not below(state, _COMPOSING_ODDS):
+            size = _compose(state, data, size * below(state, 2), limit, pieces[0], pieces[1])
         first, last = (_FIRST_FOR_TEXT, len(_OPERATIONS)) if as_text else (0, _FIRST_FOR_TEXT)
         for _ in range(_STACK_SIZES[below(state, 16)]):
             operation = _OPERATIONS[first + below(state, last - first)] if size else FILL

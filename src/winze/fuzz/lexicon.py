@@ -1,18 +1,17 @@
 """The texts in the target's own constants, as material for its inputs."""
 
+import bisect
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from winze.fuzz.pool import Pool
-from winze.fuzz.tokens import Vocabulary
 from winze.run.modules import Modules
 
 _MAX_TEXTS = 20_000
-_MAX_WORD = 32
-_NEIGHBOURS = 6
-_WORD = re.compile(rb"[A-Za-z_][\w-]+")
+_SEARCHED_BYTES = 4096
+_NAME = re.compile(rb"[A-Za-z_][\w-]{0,31}")
 _SHOUTED = re.compile(rb"\b[A-Z]{2,}\b")
 _PLACEHOLDER = re.compile(rb"%[-#+.*!\d]*[lzh]*[a-zA-Z]")
 _PROSE = re.compile(rb"[a-z]{2} [a-z]+ [a-z]+ [a-z]{2}|[a-z]{2}:? %|.\n\Z")
@@ -21,14 +20,14 @@ _PROSE = re.compile(rb"[a-z]{2} [a-z]+ [a-z]+ [a-z]{2}|[a-z]{2}:? %|.\n\Z")
 class Lexicon:
     """A module's texts join once the search has found something new in its code."""
 
-    def __init__(self, modules: Modules, words: Vocabulary) -> None:
-        self._words = words
+    def __init__(self, modules: Modules) -> None:
         self._first_counters = np.array(modules.first_counters)
         self._unread = {
             number: plan.facts.strings for number, plan in enumerate(modules.plans) if plan.facts.strings
         }
         self.pool = Pool()
         self._numbers: dict[bytes, int] = {}
+        self._names: list[int] = []
         self._untried = 0
 
     def read_modules_of(self, counters: np.ndarray) -> None:
@@ -37,6 +36,7 @@ class Lexicon:
         ):
             for text in _material(self._unread.pop(module)):
                 if text not in self._numbers and len(self.pool) < _MAX_TEXTS:
+                    self._names += [len(self.pool)] * bool(_NAME.fullmatch(text))
                     self._numbers[text] = len(self.pool)
                     self.pool.add(text)
 
@@ -44,15 +44,19 @@ class Lexicon:
         first, self._untried = self._untried, min(self._untried + count, len(self.pool))
         return [self.pool[number] for number in range(first, self._untried)]
 
-    def promote(self, find: bytes, parent: bytes) -> None:
-        """A word that helped to reach new code is a keyword, and so most likely are those beside it."""
-        for word in dict.fromkeys(_WORD.findall(find[:4096])):
-            if word not in parent and (number := self._numbers.get(word)) is not None:
-                for each in range(
-                    max(number - _NEIGHBOURS, 0), min(number + _NEIGHBOURS + 1, len(self.pool))
-                ):
-                    if len(neighbour := self.pool[each]) <= _MAX_WORD and b" " not in neighbour:
-                        self._words.add(neighbour)
+    def __contains__(self, text: bytes) -> bool:
+        return text in self._numbers
+
+    def names_around(self, word: bytes, count: int) -> list[bytes]:
+        """The single words that lie nearest to one in the program."""
+        middle = bisect.bisect(self._names, self._numbers[word])
+        first = max(min(middle - count // 2, len(self._names) - count), 0)
+        return [self.pool[number] for number in self._names[first : first + count]]
+
+    def keywords_in(self, find: bytes, parent: bytes) -> list[bytes]:
+        """The program's words that an input gained on its way to new code."""
+        words = dict.fromkeys(_NAME.findall(find[:_SEARCHED_BYTES]))
+        return [word for word in words if len(word) > 2 and word in self._numbers and word not in parent]
 
 
 def _material(strings: tuple[bytes, ...]) -> Iterator[bytes]:

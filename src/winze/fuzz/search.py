@@ -22,6 +22,7 @@ from winze.fuzz.lexicon import Lexicon
 from winze.fuzz.lighten import lighten
 from winze.fuzz.mutators import Mutators
 from winze.fuzz.solve import Problem, Solver
+from winze.fuzz.teacher import Teacher
 from winze.fuzz.tokens import Tokens
 from winze.run.hidden import hidden_blocks
 from winze.run.protocol import FIRST_COUNTER, HITS_PER_SITE, LIST_EDGES, MAX_BATCH
@@ -58,11 +59,16 @@ class Search:
         checksums = Checksums(self._batches)
         self._judge = Judge(task, self._batches, self._coverage, self._corpus, checksums, report)
         self.tokens = Tokens(task.tokens, runner.modules.sites)
+        self._lexicon = Lexicon(runner.modules)
         self._closeness = Closeness(self._batches, self._coverage.open_ways, self._random)
         self._solver = Solver(
-            self._batches, self._coverage, self.tokens, self._closeness, checksums, self._random
+            self._batches,
+            self._coverage,
+            Teacher(self._batches, self.tokens, self._lexicon),
+            self._closeness,
+            checksums,
+            self._random,
         )
-        self._lexicon = Lexicon(runner.modules, self.tokens.words)
         self.mutators = Mutators(task, runner, self._corpus, self._random, self._mutate_into)
         self._budget = Budget()
         self._agendas = {activity: Agenda() for activity in _SOLVING}
@@ -156,7 +162,8 @@ class Search:
         if not is_phrase(ground).all():
             activity, self._last_new_ground = Activity.SOLVE_NEW_GROUND, self._runner.work
             self._lexicon.read_modules_of(ground if entry else np.array([FIRST_COUNTER]))
-            self._lexicon.promote(data, before or data)
+            for word in self._lexicon.keywords_in(data, before or data):
+                self.tokens.words.add(word)
         problem = Problem(data, before, corpus.origin(entry, activity), teaches=True)
         self._agendas[activity].add(problem, corpus.schedule.run_work(entry))
         return activity

@@ -16,10 +16,9 @@ from winze.fuzz.copying import copy_wanted_values
 from winze.fuzz.coverage import Coverage
 from winze.fuzz.edits import EDIT, Edits, apply_edits
 from winze.fuzz.influence import INFLUENCE, find_influences, link_records
-from winze.fuzz.pieces import PieceFinder
 from winze.fuzz.proposals import propose_from_influences
+from winze.fuzz.teacher import Teacher
 from winze.fuzz.ties import propose_from_ties
-from winze.fuzz.tokens import Tokens
 from winze.run.protocol import CUT, LIST_EDGES, TEXT_BYTES
 from winze.run.runner import BATCH_WORK, COMPARE, FORK_WORK, SEARCH
 from winze.run.server import Role
@@ -70,7 +69,7 @@ class Solver:
         self,
         batches: Batches,
         coverage: Coverage,
-        tokens: Tokens,
+        teacher: Teacher,
         closeness: Closeness,
         checksums: Checksums,
         random: np.random.Generator,
@@ -78,14 +77,14 @@ class Solver:
         self._batches, self._runner, self._memory = batches, batches.runner, batches.runner.memory
         self._sites = self._runner.modules.sites
         self._coverage, self._open_ways = coverage, coverage.open_ways
-        self._tokens, self._random = tokens, random
+        self._teacher, self._random = teacher, random
         self._cursors, self._streaks = (
             np.full(len(self._sites), -1, np.int32),
             np.zeros(len(self._sites), np.int64),
         )
         self._influences = np.zeros(_MAX_INFLUENCES, INFLUENCE)
         self._closeness, self._checksums = closeness, checksums
-        self._edits, self._piece_finder = Edits(), PieceFinder(batches)
+        self._edits = Edits()
         self._known_leads = np.zeros(leads.MEMORY_BYTES, np.uint8)
 
     def solve(self, problem: Problem) -> list[Lead]:
@@ -114,13 +113,9 @@ class Solver:
         if self._checksums.detect(data, log.records, log.texts, influences):
             log.cursors[log.records["site"]] = -1
             return self.solve(problem._replace(parent=None, places=None))
-        self._tokens.learn_words(log.records, log.texts, influences)
+        self._teacher.tokens.learn_words(log.records, log.texts, influences)
         if problem.teaches and affordable >= _MIN_STAGE_RUNS // 2:
-            keywords = self._tokens.learn_keywords(data, change, log.records, influences)
-            for piece in self._piece_finder.find(data, keywords, change, origin):
-                self._tokens.pieces.add(piece)
-            if origin.activity == Activity.SOLVE_NEW_GROUND:
-                self._piece_finder.drop_each(data, keywords, origin)
+            self._teacher.learn(data, change, log.records, influences, origin)
 
         # Compares with a way that nothing has taken come first, and the last of a run before its first.
         is_open = self._open_ways[log.records["site"]] > 0

@@ -30,6 +30,18 @@ def _count_kept(runs: Runs, edges: Edges, required: Counts, kept: Numbers) -> No
         kept[index], start = total, end
 
 
+def count_taken(
+    batches: Batches, trials: list[bytes], required: np.ndarray, origin: Origin, max_work: float = np.inf
+) -> np.ndarray:
+    """How many counters of each trial reach their required buckets. None do in a run that takes too long."""
+    memory, kept = batches.runner.memory, np.zeros(len(trials), np.int64)
+    for done, (first, stop) in batches.run_inputs(SEARCH, trials, origin, LIST_EDGES | PHRASES):
+        runs, counts = memory.runs[first:stop], kept[done + first : done + stop]
+        _count_kept(runs, memory.edges, required, counts)
+        counts *= (runs["ending"] < CUT) & (runs["work"] <= max_work)
+    return kept
+
+
 class Trimmer:
     def __init__(self, batches: Batches) -> None:
         self._batches, self._runner = batches, batches.runner
@@ -40,9 +52,8 @@ class Trimmer:
     ) -> bytes:
         """Try without each half, each quarter, and so on down to one part in `pieces`."""
         give_up_at = self._runner.work + _MAX_WORK
-        self._required[intact.counters[~is_phrase(intact.counters)]] = (
-            ANY_COUNT  # these come and go with echoes
-        )
+        # Phrases come and go with what they echo.
+        self._required[intact.counters[~is_phrase(intact.counters)]] = ANY_COUNT
         self._required[new_features // BUCKETS] = BUCKET_BITS[new_features % BUCKETS]
         self._wanted = int(np.count_nonzero(self._required[intact.counters])) or 1
         size = 1 << (len(data) // 2).bit_length() >> 1
@@ -67,9 +78,7 @@ class Trimmer:
         ]
 
     def _still_good(self, trials: list[bytes], intact: Outcome, origin: Origin) -> np.ndarray:
-        memory, kept = self._runner.memory, np.zeros(len(trials), np.int64)
-        for done, (first, stop) in self._batches.run_inputs(SEARCH, trials, origin, LIST_EDGES | PHRASES):
-            runs, counts = memory.runs[first:stop], kept[done + first : done + stop]
-            _count_kept(runs, memory.edges, self._required, counts)
-            counts *= (runs["ending"] < CUT) & (runs["work"] <= intact.work * _SPARE_WORK)
-        return np.asarray(kept >= self._wanted)
+        return (
+            count_taken(self._batches, trials, self._required, origin, intact.work * _SPARE_WORK)
+            >= self._wanted
+        )

@@ -100,6 +100,9 @@ static struct module *load_plan(const struct dl_phdr_info *info, const struct pl
     u8 *region = module->region = map_near((u64)base + plan->original_start, plan->region_size);
     module->first_counter = placement->first_counter;
     share_results(module, placement);
+    // A fork copies no page tables for shared memory.
+    int shared_memory = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
+    SYS(mmap, region + plan->landings, plan->origins - plan->landings, PROT_READ | PROT_WRITE, shared_memory, -1);
     read_plan(file, region + plan->code, plan->code_size, PAGE);
     SYS(mmap, region + plan->origins, plan->code_size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, PAGE + plan->code_size);
     u64 size = list_bytes(plan);
