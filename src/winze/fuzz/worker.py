@@ -9,6 +9,7 @@ from types import FrameType
 
 from winze.errors import MachineError, WinzeError
 from winze.fuzz import events
+from winze.fuzz.compiling import compile_search
 from winze.fuzz.events import Find, Finished, Notice, Preparing, Running, Stop, Task
 from winze.run.plugins import runner_with_plugins
 from winze.run.runner import Runner
@@ -48,6 +49,7 @@ def work(task: Task, channel: Connection) -> None:
 class _Worker:
     def __init__(self, task: Task, channel: Connection, runner: Runner) -> None:
         channel.send(Preparing("Loading the search, which is compiled on first use"))
+        compile_search()
         from winze.fuzz.search import Search  # Numba is slow to import, and a target that fails needs none
 
         self._task, self._channel, self._runner = task, channel, runner

@@ -38,7 +38,7 @@ def _folded_differences(code_map: CodeMap, setters: Indexes) -> Indexes:
 
     def those(rows: Indexes, test: Callable[[bytes], bool]) -> Indexes:
         distinct, shape = shapes(code_map, rows)
-        return rows[np.array([test(each) for each in distinct], bool)[shape]]
+        return np.asarray(rows[np.array([test(each) for each in distinct], bool)[shape]])
 
     joins = those(setters, probe_code.joins_bits)
     block_starts = previous(~code.flows(Flow.NEXT))[joins]
