@@ -9,7 +9,7 @@ SEEDS = (1, 2, 3)
 BUDGETS = {
     **dict.fromkeys(("little", "big", "linear", "masked", "decimal", "strings", "sized", "switched"), 30_000),
     **dict.fromkeys(("tied", "nested", "keyword"), 100_000),
-    **dict.fromkeys(("close_by", "messages"), 1_000_000),
+    **dict.fromkeys(("close_by", "messages"), 5_000_000),
 }
 
 

@@ -46,8 +46,12 @@ def _find_closer(
     count = start = 0
     for run in range(len(runs)):
         end = min(whole(runs[run]["compares_end"]), len(records))
+        last_condition = -1
+        for index in range(max(start, end - _LAST_COMPARES), end):
+            site = min(whole(records[index]["site"]), len(sites) - 1)
+            last_condition = index if open_ways[site] < 0 else last_condition
         for index in range(start, end if runs[run]["ending"] < CUT else start):
-            site = records[index]["site"]
+            site = whole(records[index]["site"])
             if (
                 site >= len(sites)
                 or not open_ways[site]
@@ -60,7 +64,7 @@ def _find_closer(
             is_cheaper = gap == best[site] and price * (1 if is_verdict[site] else 2) < prices[site]
             has_moved = prices[site] > 0
             if 0 <= gap < best[site] - best[site] // 16 * has_moved or is_cheaper:
-                is_verdict[site] = open_ways[site] < 0 and end - index <= _LAST_COMPARES
+                is_verdict[site] = index == last_condition
                 if best[site] != _UNSEEN or is_verdict[site]:
                     moved[count] = site
                     count += winners[site] < 0
@@ -80,7 +84,7 @@ class Closeness:
             np.zeros(len(self._sites) + 1, np.int64),
         )
         self._prices = np.zeros(len(self._sites), np.float32)
-        # A condition without a branch, at the very end of a run, most likely picks the exit status.
+        # The last condition without a branch, at the very end of a run, most likely picks the exit status.
         self._is_verdict = np.zeros(len(self._sites), np.uint8)
         self._verdicts: dict[int, int] = {}  # the turns that each has had since it improved
         self._closest: dict[int, Closest] = {}
@@ -117,7 +121,7 @@ class Closeness:
         self._winners[moved] = -1
 
     def next(self) -> Closest | None:
-        """An input to go on from: a verdict's, the latest to improve, or half the time each in turn."""
+        """An input to go on from: a verdict's, the latest to improve, or mostly each in turn."""
         for site in self._turns():
             closest = self._closest.get(site)
             if closest and self._open_ways[site] and (self._best[site] or self._open_ways[site] > 0):
@@ -139,5 +143,5 @@ class Closeness:
             yield self._improved.popitem()[0]
         if not self._round:
             self._round.extend(self._random.permutation(list(self._closest)).tolist())
-        while self._round and self._random.integers(2):
+        while self._round and self._random.integers(4):
             yield self._round.pop()
