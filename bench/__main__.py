@@ -30,6 +30,8 @@ from bench.sections import (
     scaling,
     speed,
     startup,
+    walls_causes,
+    walls_speed,
 )
 from bench.settings import Settings
 
@@ -51,6 +53,8 @@ SECTIONS = {
     "diff-memory": diff_passes.measure_memory,
     "diff-decoders": diff_search.measure,
     "diff-programs": diff_search.measure_programs,
+    "walls-causes": walls_causes.measure,
+    "walls-speed": walls_speed.measure,
     "guard-alarms": guard_alarms.measure,
     "guard-branching": guard_branching.measure,
     "guard-cost": guard_cost.measure,

@@ -1,23 +1,21 @@
 """Why no input takes a gate."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from winze.binary.template import Compare
+from winze.binary.steps import Relation
 from winze.walls import libc
 from winze.walls.conditions import Condition, Conditions, Test
-from winze.walls.evidence import Evidence
+from winze.walls.evidence import SETTLED_INPUTS, Evidence
 from winze.walls.frontier import Frontier, Gate
 from winze.walls.operands import POINTER, outcomes_of
 from winze.walls.origins import Origin, Place, Route, Source
+from winze.walls.readings import cause_shown
 from winze.walls.result import Cause
 from winze.walls.trials import Effect
 from winze.walls.values import holds, signed
 
-_RADIXES = (256, 128, 16, 10, 8)
-_MANY_BYTES = 3
 _MAX_CHAIN, _MAX_ALTERNATIVES = 12, 16
 # Where several findings fit, the first of these says the most.
 _PRECEDENCE = (Cause.CHECKSUM, Cause.LENGTH, Cause.MAGIC, Cause.RANGE, Cause.STATE)
@@ -124,11 +122,8 @@ class Judge:
                     if origin.route & (Route.STORED | Route.PASSED)
                 ):
                     continue
-            is_error = (
-                against_constant
-                and holds(test, -1, self._right(test))
-                and not holds(test, 0, self._right(test))
-            )
+            passing = [holds(test, each, self._right(test)) for each in (-1, 0, 1 << 30)]
+            is_error = against_constant and passing == [True, False, False]
             is_null = values == {0} and test.width == 8 and Route.TESTED not in origin.route
             allocates = origin.name in libc.ALLOCATIONS and against_constant and not is_null
             allocates &= Route.ADDED not in origin.route
@@ -161,6 +156,10 @@ class Judge:
         return next((each for each in effects if any(outcome & wanted for outcome in each.by_size)), None)
 
     def _from_operands(self, condition: Condition) -> Verdict | None:
+        for test in condition.tests:
+            if self._evidence.is_checksum(test.site) and test not in condition.nearby:
+                return Verdict(Cause.CHECKSUM, Ground.OPERANDS, test._replace(relation=Relation("!=")))
+
         def is_blocked(test: Test) -> bool:
             return not self._evidence.seen(test.site).outcomes & outcomes_of(test.relation)
 
@@ -179,7 +178,9 @@ class Judge:
         return None
 
     def _best(self, test: Test, origins: list[Origin]) -> Verdict | None:
-        causes = ((_cause_of(test, effect, origins), effect) for effect in self._evidence.effects[test.site])
+        causes = (
+            (cause_shown(test, effect, origins), effect) for effect in self._evidence.effects[test.site]
+        )
         found = [Verdict(cause, Ground.OPERANDS, test, effect) for cause, effect in causes if cause]
         return min(found, key=lambda each: _PRECEDENCE.index(each.cause), default=None)
 
@@ -328,7 +329,10 @@ class Judge:
             and (not credible or Route.PASSED in handed[0].route)
         ):
             return Verdict(Cause.OPTION, Ground.FIXED, origin=handed[0])
-        if is_still and options and not definite and (not credible or _is_definite(options[0].origin)):
+        is_definite = bool(options) and _is_definite(options[0].origin)
+        # Stores that only share its offset weigh little against a value that so many inputs leave alone.
+        is_settled = is_definite and condition.gate.inputs >= SETTLED_INPUTS
+        if is_still and options and (is_settled or not definite) and (is_definite or not credible):
             return options[0]
         if credible:
             return credible[0]
@@ -337,7 +341,8 @@ class Judge:
         steered = test and any(each.steering or each.sources for each in self._evidence.effects[test.site])
         if steered or (is_open and any(each.source == Source.ITSELF for each in sure)):
             return Verdict(Cause.STATE, Ground.OPERANDS)
-        if test and is_still and not states and all(map(_is_fixed, ran)):
+        are_dead = all(self._frontier.is_dead(each.via) for each in alternatives if not each.has_run)
+        if test and is_still and not states and are_dead and all(map(_is_fixed, ran)):
             if alternatives and Route.GUESSED not in alternatives[0].route:
                 return Verdict(Cause.OPTION, Ground.NEVER_CALLED, origin=alternatives[0])
             named = (each for each in sure if each.setter or (each.source == Source.UNSET and each.value))
@@ -370,66 +375,3 @@ def _is_fixed(origin: Origin) -> bool:
 def _is_in_harness(place: Place) -> bool:
     entry = place.module.function_rows(place.row).start
     return place.module.is_harness(entry) or place.module.takes_command_line(entry)
-
-
-def _cause_of(test: Test, effect: Effect, origins: list[Origin]) -> Cause | None:
-    """What one input's trials show."""
-    routes = Route.COPIED
-    for origin in origins:
-        routes |= origin.route
-    is_equality = not test.relation.is_ordered and test.kind not in (Compare.MASK, Compare.BIT)
-    if test.text and (effect.sources or effect.steering):
-        return Cause.MAGIC
-    rises = [abs(rise) for side in effect.weights for rise in side.values()]
-    counts = any(each.source in (Source.ITSELF, Source.CONDITION) for each in origins) and not routes & (
-        Route.XORED | Route.MASKED
-    )
-    if rises and counts and not effect.copied and max(rises) <= 2:
-        return Cause.LENGTH if any(effect.rates) and not effect.steering else None
-    # A compare of several words at once ORs their differences together.
-    is_difference = routes & Route.CHANGED == Route.ORED | Route.XORED
-    if is_equality and not is_difference and any(_is_computed(side, effect, test) for side in effect.weights):
-        return Cause.CHECKSUM
-    if any(effect.rates) and test.kind < Compare.STRINGS:
-        return Cause.LENGTH
-    if not rises:
-        return None
-    if (
-        test.relation.symbol == "=="
-        and effect.pair[1] == 256**test.width - 1
-        and any(outcome & 1 for outcome in effect.by_size)
-    ):
-        return Cause.LENGTH  # it waits for the end of the input
-    return Cause.RANGE if test.is_bound else Cause.MAGIC
-
-
-def _is_computed(weights: dict[int, int], effect: Effect, test: Test) -> bool:
-    """From many bytes, rather than read from them as digits of one number."""
-    copied = {at: weight for at, weight in weights.items() if at in effect.copied}
-    if test.kind >= Compare.STRINGS:
-        return (
-            len(weights) - len(copied) > max(len(copied), _MANY_BYTES)
-            and any(abs(each) > 1 for each in weights.values())
-        ) or len(weights) > 64
-    # A few other bytes may say where the number lies.
-    return len(weights) >= _MANY_BYTES and not (
-        is_number(weights, test.width)
-        or (copied and is_number(copied, test.width) and len(weights) - len(copied) < _MANY_BYTES)
-    )
-
-
-def is_number(weights: dict[int, int], width: int) -> bool:
-    places, modulus = sorted(weights), 256**width
-    if len(places) > 20:
-        return False
-    rises = [weights[at] for at in places]
-    if sorted(map(abs, rises)) == [256**power for power in range(len(rises))]:
-        return True
-    return any(
-        all(
-            (low * radix - high) % modulus == 0 or (low * radix + high) % modulus == 0
-            for low, high in itertools.pairwise(order)
-        )
-        for radix in _RADIXES
-        for order in (rises, rises[::-1])
-    )

@@ -9,15 +9,16 @@ import numpy as np
 from winze.fuzz.batches import Batches
 from winze.run.runner import COMPARE, Runner
 from winze.walls.operands import Collector, Seen
+from winze.walls.seals import Seals
 from winze.walls.survey import Survey, run_inputs
 from winze.walls.trials import Effect, Trials, padded
 
 # In the runner's units of work, about a nanosecond each, so that a report can be repeated.
 _VALUES_WORK, _TRIALS_WORK = 3_000_000_000, 8_000_000_000
 _TOP_WALLS, _TOP_WALLS_OVERDRAFT = 24, 4  # these are tried with each of their inputs
-_ENOUGH_EFFECTS = 3
+_ENOUGH_EFFECTS, _SEALED_INPUTS = 3, 4
 _SAMPLE = 64
-_SETTLED_INPUTS = 32  # an operand that this many inputs leave as it is comes last
+SETTLED_INPUTS = 32  # an operand that this many inputs leave as it is comes last
 
 
 class Question(NamedTuple):
@@ -42,6 +43,7 @@ class Evidence:
         self._questions = [each for each in questions if each.sites]
         self._batches, self._trials = Batches(runner), Trials(runner)
         self._batches.allow_fuel(int(survey.fuel[survey.survived].max(initial=0)))
+        self.seals = Seals(runner, self._batches.max_fuel)
         watched = sorted({*others, *(site for each in questions for site in each.sites)})
         self._collector = Collector(runner.modules.sites, watched)
         self._wanted = np.zeros(len(runner.modules.sites), bool)
@@ -52,6 +54,8 @@ class Evidence:
         """`advance` is told the share that is done."""
         self._collect([index for each in self._questions for index in each.witnesses])
         top, rest = self._questions[:_TOP_WALLS], self._questions[_TOP_WALLS:]
+        for index in list(dict.fromkeys(index for each in top for index in each.witnesses))[:_SEALED_INPUTS]:
+            self.seals.lift(self._corpus[index])
         rest.sort(key=self._is_settled)
         start = self._runner.work
         for done, question in enumerate(top + rest):
@@ -62,7 +66,7 @@ class Evidence:
             self._answer(question, is_top=done < len(top))
 
     def _is_settled(self, question: Question) -> bool:
-        return question.inputs >= _SETTLED_INPUTS and all(
+        return question.inputs >= SETTLED_INPUTS and all(
             len(self.seen(site).pairs) <= 1 for site in question.sites
         )
 
@@ -77,6 +81,9 @@ class Evidence:
         if not any(effect.sources for effect in effects()):
             for effect in [effect for effect in effects() if effect.reads_past_end][:1]:
                 self._try(padded(effect.data), question.witnesses[0], question.sites)
+
+    def is_checksum(self, site: int) -> bool:
+        return site in self._runner.forced
 
     def seen(self, site: int) -> Seen:
         return self._collector.seen(site)

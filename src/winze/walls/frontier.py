@@ -122,7 +122,7 @@ class Frontier:
         unseen = ~ran[graph.sources] & ~ran[graph.targets]
         edges = [
             np.stack([graph.sources[unseen], graph.targets[unseen]]),
-            np.array(entered + self._dispatches(), np.int64).reshape(-1, 2).T,
+            np.array(entered + self._dispatches() + self._returns(), np.int64).reshape(-1, 2).T,
         ]
         weights = np.append(graph.weights, np.zeros(1 + len(self.barriers), np.int64))
         sources, targets = np.hstack(edges)
@@ -179,8 +179,46 @@ class Frontier:
                 edges += [(module.node_of(call), first + table) for table in set(tables.tolist())]
         return edges
 
+    def _returns(self) -> list[tuple[int, int]]:
+        """A function that has never returned, but always left by longjmp, hides what follows its calls."""
+        program, edges = self.program, []
+        for module in program.modules:
+            for entry in module.map.function_starts[
+                self.ran[module.first_node + module.graph.node_of(module.map.function_starts)]
+            ].tolist():
+                exits = [module.node_of(row) for row in module.exits(entry)]
+                if exits and not self.ran[exits].any():
+                    calls = [caller.node_of(row) for caller, row in program.callers(module, entry)]
+                    starts, targets = self._successors
+                    following = {
+                        node
+                        for call in calls
+                        if self.ran[call]
+                        for node in targets[starts[call] : starts[call + 1]].tolist()
+                    }
+                    edges += [
+                        (exit_, node)
+                        for exit_ in exits
+                        for node in following
+                        if not self.ran[node] and node not in self.gates
+                    ]
+        return edges
+
+    @cached_property
+    def _successors(self) -> tuple[Indexes, Indexes]:
+        return adjacency(self.program.graph.sources, self.program.graph.targets, len(self.ran))
+
+    def is_dead(self, node: int) -> bool:
+        """Whether no path at all leads there from code that has run."""
+        return bool(self._rooted[node] < 0)
+
+    @cached_property
+    def _rooted(self) -> Indexes:
+        graph = self.program.graph
+        return dominance(graph.sources, graph.targets, np.flatnonzero(self.ran), graph.weights).root
+
     def gates_before(self, node: int) -> list[Gate]:
-        """Those that lead to a node which has not run. There are none for code that nothing calls."""
+        """Those that are known to lead to a node which has not run."""
         if node in self.gates:
             return [self.gates[node]]
         if (top := int(self._top[node])) < 0:

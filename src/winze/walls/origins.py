@@ -23,7 +23,7 @@ _MAX_STEPS, _MAX_DEPTH, _MAX_CALLS = 300, 40, 3
 _REACH = 5  # in hops through memory, callers and callees
 _MAX_STORES, _MAX_CALLERS, _MAX_OBJECT = 200, 24, 1024
 _STORE_REACH, _ALIKE = 3, 3
-_FEW_STORES, _VERY_FEW_STORES = 12, 4
+_FEW_STORES = 4
 
 
 class Source(Enum):
@@ -375,7 +375,7 @@ class Slicer:
         if len(stores) > _MAX_STORES:
             yield Origin(Source.UNKNOWN, load, route=Route.GUESSED)
             return
-        are_few = memory.base == FIXED or len(stores) <= (_VERY_FEW_STORES if members else _FEW_STORES)
+        are_few = memory.base == FIXED or len(stores) <= _FEW_STORES
         for store in stores:
             written = members_written(store.module.lines(store.row)) if members else members
             if written and written.isdisjoint(members):

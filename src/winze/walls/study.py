@@ -143,6 +143,8 @@ class _Study:
                     gate.lines
                 )
                 values = describe(verdict.cause, test, verdict.effect, evidence.seen(test.site), literals)
+            if values.guess is not None:
+                values = replace(values, guess=evidence.seals.restore(values.guess))
             location, *callers = places.gate_locations(gate)
             tried = [verdict.effect.data] if verdict.effect else []
             return Wall(

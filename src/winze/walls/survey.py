@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from winze.binary.template import Compare
 from winze.fuzz.arrays import Bytes, Edges, NumberRows, Runs
 from winze.fuzz.kernels import kernel, whole
-from winze.run.protocol import ENDLESS_FUEL, EXITED, KEPT_MEMORY, LIST_EDGES, TOP_BUCKET
-from winze.run.runner import SEARCH, Runner
+from winze.run.protocol import ENDLESS_FUEL, EXITED, KEPT_MEMORY, LIST_EDGES, TEXT_BYTES, TOP_BUCKET
+from winze.run.runner import COMPARE, SEARCH, Runner
 from winze.run.server import Role
 
 _INPUTS, _CHEAPEST, _PRICE, _RICHEST, _RICHNESS, _COLUMNS = range(6)
@@ -39,6 +40,26 @@ def run_inputs(
         for first, stop in runner.run(role, runner.memory.load(inputs[done : done + _BATCH]), asks, fuel):
             yield start + first, runner.memory.runs[first:stop]
             done = start + stop
+
+
+def logged_compares(runner: Runner, data: bytes, fuel: int) -> tuple[np.ndarray, np.ndarray]:
+    """Copies of one run's records and of their texts, with every index and length in bounds."""
+    memory, sites = runner.memory, runner.modules.sites
+    ((_, runs),) = run_inputs(runner, COMPARE, [data], 0, fuel)
+    records, texts = (
+        memory.compares[: runs[0]["compares_end"]],
+        memory.texts[: memory.batch["texts"] + 1].copy(),
+    )
+    records = records[records["site"] < len(sites)]
+    records["text"] %= len(texts)
+    for side in ("left", "right"):
+        np.minimum(
+            records[side],
+            TEXT_BYTES,
+            out=records[side],
+            where=sites["kind"][records["site"]] >= Compare.STRINGS,
+        )
+    return records, texts
 
 
 def survey(

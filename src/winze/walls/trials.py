@@ -14,7 +14,7 @@ from winze.run.runner import COMPARE, Runner
 from winze.run.target import MAX_INPUT_BYTES
 from winze.walls import operands
 from winze.walls.operands import FIRST, LAST, OUTCOMES, SUMMARY_COLUMNS, VISITS, Value
-from winze.walls.survey import run_inputs
+from winze.walls.survey import logged_compares, run_inputs
 
 _FLIPS = (0x01, 0xFE)
 _GROWTHS = (1, 16, 256, 4096)
@@ -55,10 +55,7 @@ class Trials:
 
     def run(self, data: bytes, fuel: int, wanted: np.ndarray, urgent: list[int]) -> dict[int, Effect]:
         """For each site that the input visits and the mask wants. Long inputs are tried for `urgent` ones."""
-        memory = self._runner.memory
-        for _, runs in run_inputs(self._runner, COMPARE, [data], 0, fuel):
-            log = memory.compares[: runs[0]["compares_end"]]
-        log, texts = log[log["site"] < len(wanted)], memory.texts[: memory.batch["texts"] + 1].copy()
+        log, texts = logged_compares(self._runner, data, fuel)
         log = log[wanted[log["site"]]]
         if not len(log):
             return {}
@@ -86,7 +83,7 @@ class Trials:
 
 def _spellings(record: np.void, site: np.void, texts: np.ndarray) -> list[bytes]:
     if site["kind"] >= Compare.STRINGS:
-        return [text[:16] for text in operands.text_pair(record, texts[record["text"] % len(texts)]) if text]
+        return [text[:16] for text in operands.text_pair(record, texts[record["text"]]) if text]
     numbers = [int(record[side]) % 256 ** int(site["width"]) for side in ("left", "right")]
     forms = [number.to_bytes(8, "little").rstrip(b"\0") for number in numbers if number]
     return [*forms, *(form[::-1] for form in forms), *(b"%d" % number for number in numbers if number > 9)]
@@ -194,7 +191,7 @@ class _Table:
         if self._sites[site]["kind"] < Compare.STRINGS:
             return int(self._cells[0, cell, 0]), int(self._cells[0, cell, 1])
         record = self._log[self._log["site"] == site][self._visit_of[cell]]
-        return operands.text_pair(record, self._texts[record["text"] % len(self._texts)])
+        return operands.text_pair(record, self._texts[record["text"]])
 
     def _new_outcomes(self, slot: int, rows: slice) -> dict[int, bytes]:
         new = self._summaries[rows, slot, OUTCOMES] & ~self._summaries[0, slot, OUTCOMES]
