@@ -60,6 +60,7 @@ SECTIONS = {
     "guard-cost": guard_cost.measure,
 }
 WINZE_ONLY = {"formats", "scaling", "startup", "memory", "identical", "counts", "overhead", "planning"}
+WINZE_ONLY |= {"walls-causes", "walls-speed"}
 
 
 def positive(text: str) -> int:

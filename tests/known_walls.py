@@ -7,8 +7,30 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from winze.run.target import Target
+from winze.walls.breaking import break_walls
+from winze.walls.kit import Kit
+from winze.walls.study import find_walls
+from winze.walls.subjects import from_corpus
+
 SOURCES = sorted((Path(__file__).parent / "programs/walls").glob("*.c*"))
 BUILDS = [(compiler, level) for compiler in ("gcc", "clang") for level in ("-O0", "-O2")]
+
+
+class Silent:
+    def notice(self, text):
+        pass
+
+    def progress(self, step, done, total):
+        pass
+
+
+def subject_of(corpus, *command):
+    return from_corpus(corpus, Target(Path(command[0]), tuple(map(str, command))))
+
+
+def study(*subjects, with_std=False):
+    return find_walls(subjects, Silent(), with_std=with_std, with_unreached=True)
 
 
 @dataclass(frozen=True)
@@ -19,14 +41,17 @@ class KnownWall:
     cause: str
     lines: list[int]
 
-    def is_named_by(self, walls):
-        """The wall that hides most must be the marked one."""
-        wall = max(walls, key=lambda each: each["behind"], default=None)
-        return (
-            bool(wall)
-            and wall["file"] == str(self.source)
-            and (wall["line"] in self.lines and wall["cause"] == self.cause)
-        )
+    def judged(self, kit):
+        """Whether the wall that hides most is the marked one, and its fix if the first guess was one."""
+        subject = subject_of(self.corpus, *self.command)
+        findings = study(subject)
+        if not findings.walls:
+            return False, None
+        top = max(findings.walls, key=lambda each: each.behind)
+        at = top.location
+        is_named = at.file == str(self.source) and at.line in self.lines and top.cause == self.cause
+        break_walls([subject], findings, Kit(kit, []), Silent(), 0, 0)
+        return is_named, top.fix
 
     def is_passed_by(self, path):
         """As the program itself says, with no probes."""

@@ -4,40 +4,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from known_walls import BUILDS, SOURCES, build_known_wall
+from known_walls import BUILDS, SOURCES, Silent, build_known_wall, study, subject_of
 
 import winze.run.modules
 from winze.fuzz.dictionary import load_dictionaries
 from winze.report.walls_text import wall_record
-from winze.run.target import Target
 from winze.walls.breaking import break_walls
 from winze.walls.kit import Kit
-from winze.walls.study import find_walls
-from winze.walls.subjects import from_corpus
 
 BY_NAME = {source.stem: source for source in SOURCES}
-
-
-class Silent:
-    def notice(self, text):
-        pass
-
-    def progress(self, step, done, total):
-        pass
 
 
 @pytest.fixture(autouse=True)
 def plan_in_this_process(monkeypatch):
     """Starting Python again for each tiny program would take most of the time."""
     monkeypatch.setattr(winze.run.modules, "fill_cache_apart", lambda *arguments: None)
-
-
-def subject_of(corpus, *command):
-    return from_corpus(corpus, Target(Path(command[0]), tuple(map(str, command))))
-
-
-def study(*subjects, with_std=False):
-    return find_walls(subjects, Silent(), with_std=with_std, with_unreached=True)
 
 
 @pytest.fixture
@@ -68,12 +49,10 @@ def line_with(name, text):
 # Each program in one of the four builds. `bench/run walls-causes` runs them all.
 @pytest.mark.parametrize("number", range(len(SOURCES)), ids=list(BY_NAME))
 def test_a_wall_has_its_line_and_cause_and_a_guess_that_is_claimed_passes(known, tmp_path, number):
-    wall, subject = known(SOURCES[number].stem, *BUILDS[number % len(BUILDS)])
-    findings = study(subject)
-    assert wall.is_named_by([wall_record(each, "") for each in findings.walls])
-    break_walls([subject], findings, Kit(tmp_path / "kit", []), Silent(), 0, 0)
-    top = max(findings.walls, key=lambda each: each.behind)
-    assert top.fix is None or wall.is_passed_by(top.fix)
+    wall, _ = known(SOURCES[number].stem, *BUILDS[number % len(BUILDS)])
+    is_named, fix = wall.judged(tmp_path / "kit")
+    assert is_named
+    assert fix is None or wall.is_passed_by(fix)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,14 @@
 """Small programs with one known wall each: is it named rightly, and does a claimed fix pass it?"""
 
-import json
-import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench.cache import progress
-from bench.fuzzers import WINZE_COMMAND
 from bench.markdown import table
 from bench.settings import Settings
 from tests.known_walls import BUILDS, SOURCES, KnownWall, build_known_wall
 
-BREAK_SECONDS = 5
 COLUMNS = ["builds", "right line and cause", "fixes claimed", "false claims"]
 
 
@@ -31,15 +27,12 @@ def measure(settings: Settings) -> str:
     causes = sorted(tallies, key=lambda cause: cause == "all")
     rows = [[cause, *(str(tallies[cause][column]) for column in COLUMNS)] for cause in causes]
     return (
-        f"{len(SOURCES)} programs from gcc and clang at -O0 and -O2, with --break -V {BREAK_SECONDS}.\n\n"
+        f"{len(SOURCES)} programs from gcc and clang at -O0 and -O2. Fixes are first guesses.\n\n"
         f"{table(['cause', *COLUMNS], rows)}\n\nNot named rightly: {', '.join(misses) or 'none'}."
     )
 
 
 def judged(known: KnownWall, kit: Path) -> dict[str, int]:
-    options = ["--json", "--break", "-V", str(BREAK_SECONDS), "-o", kit, "-i", known.corpus]
-    command = [WINZE_COMMAND, "walls", *options, "--", *known.command]
-    walls = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    fix = max(walls, key=lambda wall: wall["behind"])["fix"]["input"] if walls else None
-    figures = (True, known.is_named_by(walls), fix, fix and not known.is_passed_by(fix))
+    is_named, fix = known.judged(kit)
+    figures = (True, is_named, fix, fix and not known.is_passed_by(fix))
     return {column: int(bool(figure)) for column, figure in zip(COLUMNS, figures, strict=True)}

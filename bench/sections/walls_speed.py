@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from bench import builds
-from bench.cache import made_once
-from bench.campaign import FUZZING_CORE, Campaign
+from bench.cache import made_once, run_step
+from bench.campaign import FUZZING_CORE
 from bench.fuzzers import WINZE_COMMAND
 from bench.markdown import median_and_each, table
 from bench.settings import Settings
@@ -34,15 +34,21 @@ def measure(settings: Settings) -> str:
 
 
 def grow(folder: Path) -> None:
+    """From several short runs of libFuzzer, since each finds most in its first seconds."""
     (inputs := folder / "inputs").mkdir()
-    options = ["-seed=1", "-use_value_profile=1", "-reduce_inputs=0", "-len_control=20", inputs]
-    command = [builds.harness(builds.LIBFUZZER, "libxml2"), *options]
-    with Campaign("walls-corpus").running(command, [FUZZING_CORE]) as campaign:
-        while len(list(inputs.iterdir())) <= INPUTS:
-            if campaign.ends_within(0.5):
-                raise campaign.failure("ended early")
-    for path in sorted(inputs.iterdir(), key=lambda path: path.stat().st_mtime)[INPUTS:]:
-        path.unlink()
+    harness, seed = builds.harness(builds.LIBFUZZER, "libxml2"), 0
+    while (missing := INPUTS - len(list(inputs.iterdir()))) > 0:
+        (found := folder / str(seed := seed + 1)).mkdir()
+        options = [
+            "-use_value_profile=1",
+            "-reduce_inputs=0",
+            "-len_control=0",
+            "-max_len=512",
+            "-runs=30000",
+        ]
+        run_step(folder, harness, f"-seed={seed}", *options, found)
+        for path in sorted(found.iterdir())[:missing]:
+            path.replace(inputs / path.name)
 
 
 def seconds_for(command: list[object]) -> tuple[float, int]:

@@ -36,7 +36,7 @@ def break_walls(
     kit.add_tokens([wall.values.token for wall in worth_a_token])
     for siege in sieges:
         siege.try_guesses()
-    if any(siege.standing for siege in sieges):
+    if seconds and any(siege.seeds for siege in sieges):
         watcher.notice("Loading the search, which is compiled on first use")
         import winze.fuzz.search  # noqa: F401
 

@@ -322,14 +322,11 @@ class Judge:
             for each in sure
             if each.source == Source.CONSTANT and each.setter and _is_in_harness(each.place)
         ]
-        if (
-            is_still
-            and handed
-            and (not options or Route.STORED not in handed[0].route)
-            and (not credible or Route.PASSED in handed[0].route)
-        ):
-            return Verdict(Cause.OPTION, Ground.FIXED, origin=handed[0])
         is_definite = bool(options) and _is_definite(options[0].origin)
+        # What other callers might pass on says less than the constant that the harness does pass.
+        is_passed = bool(handed) and handed[0].route & (Route.PASSED | Route.STORED) == Route.PASSED
+        if is_still and handed and not is_definite and (is_passed or not (options or credible)):
+            return Verdict(Cause.OPTION, Ground.FIXED, origin=handed[0])
         # Stores that only share its offset weigh little against a value that so many inputs leave alone.
         is_settled = is_definite and condition.gate.inputs >= SETTLED_INPUTS
         if is_still and options and (is_settled or not definite) and (is_definite or not credible):

@@ -51,9 +51,9 @@ def is_inserted_check(module: Module, row: int, target: int) -> bool:
             ends = _sides(module, last)
             if any(_reports(module, one) and other == onward for one, other in (ends, ends[::-1])):
                 return True
-    block = module.block_of(target)
-    return module.has_sanitizer and bool(
-        _RETIRED_FRAME.search(module.content(module.blocks[block], module.block_ends[block]))
+    blocks = map(module.block_of, (row, target)) if module.has_sanitizer else ()
+    return any(
+        _RETIRED_FRAME.search(module.content(module.blocks[each], module.block_ends[each])) for each in blocks
     )
 
 

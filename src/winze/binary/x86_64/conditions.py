@@ -48,9 +48,15 @@ class Comparison(NamedTuple):
 def comparison(code: bytes) -> Comparison | None:
     instruction = Decoder(64, code).decode()
     in_register = instruction.op0_kind == OpKind.REGISTER
-    size = RegisterExt.size(instruction.op0_register) if in_register else MemorySizeExt.size(instruction.memory_size)
+    size = (
+        RegisterExt.size(instruction.op0_register)
+        if in_register
+        else MemorySizeExt.size(instruction.memory_size)
+    )
     with_itself = in_register and instruction.op0_register == instruction.op1_register
-    if size < 4 or not (instruction.mnemonic == Mnemonic.CMP or (instruction.mnemonic == Mnemonic.TEST and with_itself)):
+    if size < 4 or not (
+        instruction.mnemonic == Mnemonic.CMP or (instruction.mnemonic == Mnemonic.TEST and with_itself)
+    ):
         return None
     left, right = (list(read_operand(instruction, operand, CONVENTION.scratch)) for operand in range(2))
     return Comparison(left, right if instruction.mnemonic == Mnemonic.CMP else [], size == 8)
@@ -60,7 +66,9 @@ def switch_registers(code: bytes) -> tuple[int, int] | None:
     """For the three instructions of a switch: the registers that hold the table and the index."""
     read, add, jump = Decoder(64, code)
     table, index, entry = read.memory_base, read.memory_index, read.op0_register
-    reads_entry = read.code == Code.MOVSXD_R64_RM32 and read.memory_index_scale == 4 and not read.memory_displacement
+    reads_entry = (
+        read.code == Code.MOVSXD_R64_RM32 and read.memory_index_scale == 4 and not read.memory_displacement
+    )
     adds_table = add.mnemonic == Mnemonic.ADD and (add.op0_register, add.op1_register) == (entry, table)
     if reads_entry and adds_table and jump.op0_register == entry not in (table, index) and table in GENERAL:
         return GENERAL[table], GENERAL[index]
