@@ -25,6 +25,7 @@ ANY_COUNT = np.uint32(0xFFFFFFFF)
 # As the runtime keeps them: the top bucket has every high bit.
 BUCKET_BITS = np.array([*(1 << bucket for bucket in range(BUCKETS - 1)), 2**32 - TOP_BUCKET], np.uint32)
 _BUCKET_OF = np.array([max(count.bit_length() - 1, 0) for count in range(TOP_BUCKET + 1)])
+_MAX_PHRASES = 16384
 _FIRST_FORGETTING = 1_000_000_000
 
 
@@ -66,7 +67,7 @@ class Coverage:
         behind[0] = 0
         return np.asarray(behind[self._site_of_counter + 1])
 
-    def phrase_asks(self, limit: int) -> int:
+    def phrase_asks(self, limit: int = _MAX_PHRASES) -> int:
         """Ask for new phrases, up to a limit: a program that prints back its input has no end of them."""
         return (PHRASES | FLAG_PHRASES) * (self._phrases < limit)
 

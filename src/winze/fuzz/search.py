@@ -1,7 +1,7 @@
 """One worker's search: mutate and solve its corpus, and confirm what comes of it."""
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from winze.fuzz.lexicon import Lexicon
 from winze.fuzz.lighten import lighten
 from winze.fuzz.mutators import Mutators
 from winze.fuzz.solve import Problem, Solver
+from winze.fuzz.tables import TableWalker
 from winze.fuzz.teacher import Teacher
 from winze.fuzz.tokens import Tokens
 from winze.run.hidden import hidden_blocks
@@ -70,6 +71,8 @@ class Search:
             self._random,
         )
         self.mutators = Mutators(task, runner, self._corpus, self._random, self._mutate_into)
+        self._tables = TableWalker(self._batches, self._coverage, self._random)
+        self._walk: Iterator[bool] = iter(())
         self._budget = Budget()
         self._agendas = {activity: Agenda() for activity in _SOLVING}
         self._urgent: list[Problem] = []
@@ -82,6 +85,7 @@ class Search:
             Activity.CLIMB: self._climb,
             **{activity: partial(self._solve_next, activity) for activity in _SOLVING},
             Activity.SOLVE_AGAIN: self._solve_again,
+            Activity.SOLVE_TABLES: self._walk_tables,
             Activity.QUOTE: self._quote,
             Activity.LIGHTEN: self._lighten,
             Activity.CONFIRM_SLOW: self._confirm_slow,
@@ -191,6 +195,15 @@ class Search:
                 skipped_hits=int(random.integers(visits)),
             )
         )
+        return True
+
+    def _walk_tables(self) -> bool:
+        if not next(self._walk, False):
+            entry = self._corpus.schedule.next()
+            self._walk = self._tables.walk(
+                self._corpus[entry], self._corpus.origin(entry, Activity.SOLVE_TABLES)
+            )
+            next(self._walk, False)
         return True
 
     def _can_afford(self, run_work: int) -> bool:

@@ -6,33 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from winze.binary.template import Compare
 from winze.fuzz import leads
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.budget import Activity
 from winze.fuzz.checksums import Checksums
 from winze.fuzz.closeness import Closeness
-from winze.fuzz.copying import copy_wanted_values
+from winze.fuzz.copying import copy_wanted_values, operand_pairs
 from winze.fuzz.coverage import Coverage
-from winze.fuzz.edits import EDIT, Edits, apply_edits
-from winze.fuzz.influence import INFLUENCE, find_influences, link_records
+from winze.fuzz.edits import Edits
+from winze.fuzz.experiments import Experiments, Log
 from winze.fuzz.proposals import propose_from_influences
 from winze.fuzz.teacher import Teacher
 from winze.fuzz.ties import propose_from_ties
-from winze.run.protocol import CUT, LIST_EDGES, TEXT_BYTES
-from winze.run.runner import BATCH_WORK, COMPARE, FORK_WORK, SEARCH
-from winze.run.server import Role
+from winze.run.protocol import CUT, LIST_EDGES
+from winze.run.runner import BATCH_WORK, COMPARE, SEARCH
 from winze.run.target import MAX_INPUT_BYTES
 
 _MAX_NUDGES = 384
-_MAX_INFLUENCES = 1 << 15
 _STAGE_WORK = 10_000_000  # what the nudges of one input may cost, and its edits again
 _MIN_STAGE_RUNS = 96
-_SEARCH_SPEEDUP = 4
+_SEARCH_SPEEDUP = 4  # of a run without compares
 _PADDINGS = (4, 16, 64, 256, 1024, 4096)
-_MAX_PHRASES = 16384
-_FILLER = ord("A")
 _RECORDS_BEFORE_PARTING = 8
+_RECORDS_TO_COPY_FROM = 1024
 _FRONTIER = 3  # a run that fails does so at one of the last compares that its input moves
 _NEAR = np.arange(-8, 24)  # the bytes around a lead's edit that the next step may need
 
@@ -41,7 +37,7 @@ class Problem(NamedTuple):
     data: bytes
     parent: bytes | None  # what it has in common with this one has been solved already
     origin: Origin
-    teaches: bool = False  # it took a new edge, so its change is worth learning
+    teaches: bool = False  # its change is worth learning
     bit: int = 0  # the one that nudges flip
     places: np.ndarray | None = None  # the only bytes worth nudging
     skipped_hits: int = 0  # the visits of each compare to pass over
@@ -54,14 +50,16 @@ class Lead(NamedTuple):
     places: np.ndarray
 
 
-class _Log(NamedTuple):
-    """An input's compares, as the kernels that match other runs to them take it."""
+class _Study(NamedTuple):
+    content: np.ndarray
+    log: Log
+    influences: np.ndarray
+    affordable: int  # runs with compares
+    origin: Origin
 
-    records: np.ndarray
-    texts: np.ndarray
-    next_of_site: np.ndarray
-    cursors: np.ndarray
-    sites: np.ndarray
+    @property
+    def frontier(self) -> int:
+        return int(np.unique(self.influences["record"])[-_FRONTIER:].min(initial=len(self.log.records)))
 
 
 class Solver:
@@ -75,95 +73,46 @@ class Solver:
         random: np.random.Generator,
     ) -> None:
         self._batches, self._runner, self._memory = batches, batches.runner, batches.runner.memory
-        self._sites = self._runner.modules.sites
-        self._coverage, self._open_ways = coverage, coverage.open_ways
-        self._teacher, self._random = teacher, random
-        self._cursors, self._streaks = (
-            np.full(len(self._sites), -1, np.int32),
-            np.zeros(len(self._sites), np.int64),
-        )
-        self._influences = np.zeros(_MAX_INFLUENCES, INFLUENCE)
+        self._coverage, self._teacher, self._random = coverage, teacher, random
         self._closeness, self._checksums = closeness, checksums
-        self._edits = Edits()
+        self._experiments, self._edits = Experiments(batches), Edits()
+        self._streaks = np.zeros(len(self._runner.modules.sites), np.int64)
         self._known_leads = np.zeros(leads.MEMORY_BYTES, np.uint8)
 
     def solve(self, problem: Problem) -> list[Lead]:
         """Inputs that reach something new are left among the batches' candidates."""
-        data, origin = problem.data, problem.origin
+        data, origin, experiments = problem.data, problem.origin, self._experiments
         self._memory.batch["skipped_hits"] = problem.skipped_hits
-        inherited = self._log(problem.parent, origin) if problem.parent is not None else None
-        before = self._runner.work
-        log = self._log(data, origin)
+        inherited = None if problem.parent is None else experiments.log(problem.parent, origin).records
+        before = self._runner.work + BATCH_WORK
+        log = experiments.log(data, origin)
         self._closeness.note(0, 1, origin)
-        affordable = _STAGE_WORK // (self._runner.work - before - BATCH_WORK)
+        affordable = _STAGE_WORK // (self._runner.work - before)
         allowance = max(_MIN_STAGE_RUNS, affordable)
-        tight_fuel = (
-            min(2 * int(self._memory.runs[0]["fuel_used"]) + 64, origin.fuel)
-            if self._runner.cut_work < FORK_WORK
-            else origin.fuel
-        )
-        link_records(log.records, log.cursors, log.next_of_site)
 
         content = np.frombuffer(data, np.uint8).copy()
         change = _first_difference(content, np.frombuffer(problem.parent or b"", np.uint8))
         places = problem.places
         if places is None:
             places = self._places(len(data), change, min(allowance, _MAX_NUDGES))
-        influences = self._nudge(content, places, problem.bit, log, origin._replace(fuel=tight_fuel))
+        influences = experiments.nudge(content, places, problem.bit, log, origin)
         if self._checksums.detect(data, log.records, log.texts, influences):
-            log.cursors[log.records["site"]] = -1
             return self.solve(problem._replace(parent=None, places=None))
         self._teacher.tokens.learn_words(log.records, log.texts, influences)
         if problem.teaches and affordable >= _MIN_STAGE_RUNS // 2:
             self._teacher.learn(data, change, log.records, influences, origin)
 
-        # Compares with a way that nothing has taken come first, and the last of a run before its first.
-        is_open = self._open_ways[log.records["site"]] > 0
-        is_own = _differing(log.records, inherited.records) if inherited else np.ones_like(is_open)
-        own = influences[is_own[influences["record"]]]
-        own = own[np.lexsort((-own["record"], ~is_open[own["record"]]))]
-        self._edits.clear()
-        propose_from_ties(self._edits.parts, content, own, log.records, self._sites)
-        propose_from_influences(self._edits.parts, content, own, log.records, log.texts, self._sites)
-        frontier = int(np.unique(influences["record"])[-_FRONTIER:].min(initial=len(log.records)))
-        aims = self._edits.rows["aim"][: len(self._edits)]
-        pressing = np.flatnonzero(is_open[aims] | (aims >= frontier))[: 2 * allowance]
-        others = np.flatnonzero(~is_open[aims] & (aims < frontier))
-        if len(others) > (spare := max(_SEARCH_SPEEDUP * affordable, _MIN_STAGE_RUNS // 4)):
-            others = self._random.choice(others, spare, replace=False)
-        if origin.activity in (Activity.SOLVE_AGAIN, Activity.CLIMB):  # these look beyond edges
-            pressing = np.append(pressing, others)
-        else:
-            rows, texts = self._edits.rows[others], self._edits.texts[others]
-            list(
-                self._run_edits(
-                    SEARCH, content, rows, texts, origin, self._coverage.phrase_asks(_MAX_PHRASES)
-                )
-            )
-        found = list(self._try_edits(content, pressing, frontier, log, influences, origin))
-        log.cursors[log.records["site"]] = -1
+        is_open = self._coverage.open_ways[log.records["site"]] > 0
+        is_own = np.ones_like(is_open) if inherited is None else _differing(log.records, inherited)
+        found = self._edit(_Study(content, log, influences, affordable, origin), is_open, is_own)
         self._memory.batch["skipped_hits"] = 0
 
         guesses = [(data + bytes(padding))[:MAX_INPUT_BYTES] for padding in _PADDINGS]
         if problem.places is None and len(places) < len(data):
-            copies = copy_wanted_values(data, log.records[is_open], log.texts, self._sites)
-            guesses += (copy[:MAX_INPUT_BYTES] for copy in itertools.islice(copies, allowance))
+            pairs = operand_pairs(log.records[is_open][::-1][:_RECORDS_TO_COPY_FROM], log.texts, log.sites)
+            guesses += itertools.islice(copy_wanted_values(data, pairs), allowance)
         list(self._batches.run_inputs(SEARCH, guesses, origin))
         return found
-
-    def _log(self, data: bytes, origin: Origin) -> _Log:
-        memory = self._memory
-        self._batches.run_all(COMPARE, memory.load([data]), origin)
-        records = memory.compares[: memory.runs[0]["compares_end"]]
-        records, texts = (
-            records[records["site"] < len(self._sites)],
-            memory.texts[: memory.batch["texts"] + 1].copy(),
-        )
-        records["text"] %= len(texts)
-        is_text = self._sites["kind"][records["site"]] >= Compare.STRINGS
-        for side in ("left", "right"):
-            np.minimum(records[side], TEXT_BYTES, out=records[side], where=is_text)
-        return _Log(records, texts, np.zeros(len(records), np.int32), self._cursors, self._sites)
 
     def _places(self, size: int, change: int, limit: int) -> np.ndarray:
         """The bytes to nudge: all, or else the first, the last, those from the change on, and a sample."""
@@ -172,87 +121,57 @@ class Solver:
         eighth = np.arange(limit // 8)
         sample = self._random.integers(size, size=2 * len(eighth))
         near_change = np.arange(3 * len(eighth)) + change - 8
-        return np.unique(
-            np.concatenate([np.arange(2 * len(eighth)), size - 1 - eighth, near_change, sample]).clip(
-                0, size - 1
+        places = np.concatenate([np.arange(2 * len(eighth)), size - 1 - eighth, near_change, sample])
+        return np.unique(places.clip(0, size - 1))
+
+    def _edit(self, study: _Study, is_open: np.ndarray, is_own: np.ndarray) -> list[Lead]:
+        content, log, influences, affordable, origin = study
+        edits = self._edits
+        # Compares with a way that nothing has taken come first, and the last of a run before its first.
+        own = influences[is_own[influences["record"]]]
+        own = own[np.lexsort((-own["record"], ~is_open[own["record"]]))]
+        edits.clear()
+        propose_from_ties(edits.parts, content, own, log.records, log.sites)
+        propose_from_influences(edits.parts, content, own, log.records, log.texts, log.sites)
+
+        aims = edits.rows["aim"][: len(edits)]
+        is_pressing = is_open[aims] | (aims >= study.frontier)
+        pressing = np.flatnonzero(is_pressing)[: 2 * max(_MIN_STAGE_RUNS, affordable)]
+        others = np.flatnonzero(~is_pressing)
+        if len(others) > (spare := max(_SEARCH_SPEEDUP * affordable, _MIN_STAGE_RUNS // 4)):
+            others = self._random.choice(others, spare, replace=False)
+        if origin.activity in (Activity.SOLVE_AGAIN, Activity.CLIMB):  # these look beyond edges
+            return list(self._find_leads(study, np.append(pressing, others)))
+        asks = self._coverage.phrase_asks()
+        list(
+            self._experiments.run_edits(
+                SEARCH, content, edits.rows[others], edits.texts[others], origin, asks
             )
         )
+        return list(self._find_leads(study, pressing))
 
-    def _run_edits(
-        self,
-        role: Role,
-        content: np.ndarray,
-        rows: np.ndarray,
-        texts: np.ndarray,
-        origin: Origin,
-        asks: int = 0,
-    ) -> Iterator[tuple[slice, slice]]:
-        """Yield each stretch as its edits and its runs."""
-        done = 0
-        while done < len(rows):
-            count = apply_edits(content, rows[done:], texts[done:], self._memory.runs, self._memory.inputs)
-            for first, stop in self._batches.run(role, count, origin, asks):
-                yield slice(done + first, done + stop), slice(first, stop)
-            done += count
-
-    def _nudge(
-        self, content: np.ndarray, places: np.ndarray, bit: int, log: _Log, origin: Origin
-    ) -> np.ndarray:
-        """Flip a bit at each place, and add a byte at the end."""
-        memory, filled = self._memory, 0
-        nudged = content[places] ^ np.uint8(1 << bit)
-        nudged[nudged == 0] = (3 << bit) % 255  # zero so often means "stop" that the rest would not be seen
-        steps = np.append(nudged - content[places].astype(int), 1)
-        nudges = np.stack([np.append(places, len(content)), steps, np.append(content[places], -1)], axis=1)
-        rows = np.zeros(len(nudges), EDIT)
-        rows["at"], rows["replaced"], rows["length"] = nudges[:, 0], 1, 1
-        texts = np.append(nudged, np.uint8(_FILLER)).reshape(-1, 1)
-        for edits, runs in self._run_edits(COMPARE, content, rows, texts, origin):
-            reports = (memory.runs[runs], memory.compares, memory.texts)
-            filled += find_influences(*log, nudges[edits], *reports, self._influences[filled:])
-        return self._influences[:filled]
-
-    def _try_edits(
-        self,
-        content: np.ndarray,
-        chosen: np.ndarray,
-        frontier: int,
-        log: _Log,
-        influences: np.ndarray,
-        origin: Origin,
-    ) -> Iterator[Lead]:
+    def _find_leads(self, study: _Study, chosen: np.ndarray) -> Iterator[Lead]:
+        content, log, influences, _, origin = study
+        memory, frontier, asks = self._memory, study.frontier, LIST_EDGES | self._coverage.phrase_asks()
         # The plainest edit that has an effect should be the one that becomes a lead.
-        chosen = chosen[
-            np.argsort(
-                self._edits.rows["length"][chosen] + self._edits.rows["padding"][chosen], kind="stable"
-            )
-        ]
-        memory, rows = self._memory, self._edits.rows[chosen]
-        for edits, stretch in self._run_edits(
-            COMPARE,
-            content,
-            rows,
-            self._edits.texts[chosen],
-            origin,
-            LIST_EDGES | self._coverage.phrase_asks(_MAX_PHRASES),
-        ):
+        rows = self._edits.rows[chosen]
+        order = np.argsort(rows["length"] + rows["padding"], kind="stable")
+        rows, texts = rows[order], self._edits.texts[chosen[order]]
+        tables = (memory.compares, memory.texts, self._coverage.open_ways, self._streaks, self._known_leads)
+        for edits, stretch in self._experiments.run_edits(COMPARE, content, rows, texts, origin, asks):
             runs, ratings = memory.runs[stretch], np.zeros((len(rows[edits]), 2), np.int64)
             self._closeness.note(stretch.start, stretch.stop, origin)
-            tables = (self._open_ways, self._streaks, self._known_leads)
-            leads.rate_leads(
-                *log, rows[edits], frontier, runs, memory.compares, memory.texts, *tables, ratings
-            )
+            leads.rate_leads(*log, rows[edits], frontier, runs, *tables, ratings)
             # One that is new will be solved as an entry, in its turn.
-            is_lead = (ratings[:, 0] > np.where(runs["novel"], leads.STRONG, leads.NO_LEAD)) & (
-                runs["ending"] < CUT
-            )
-            for index in np.flatnonzero(is_lead).tolist():
+            is_lead = ratings[:, 0] > np.where(runs["novel"], leads.STRONG, leads.NO_LEAD)
+            for index in np.flatnonzero(is_lead & (runs["ending"] < CUT)).tolist():
                 data = memory.input(stretch.start + index, MAX_INPUT_BYTES)
                 rating, turned = ratings[index].tolist()
                 causes = influences["at"][influences["record"] == turned]
                 places = np.union1d(causes, rows[edits.start + index]["at"] + _NEAR).astype(np.int32)
-                places = places[(places >= 0) & (places < len(data))]
-                yield Lead(data, rating, int(runs["work"][index]), places)
+                yield Lead(
+                    data, rating, int(runs["work"][index]), places[(places >= 0) & (places < len(data))]
+                )
 
 
 def _first_difference(ours: np.ndarray, theirs: np.ndarray) -> int:
