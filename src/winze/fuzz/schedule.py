@@ -10,11 +10,12 @@ from winze.fuzz.coverage import is_phrase
 from winze.fuzz.pool import Column
 from winze.run.protocol import FIRST_COUNTER
 
-SLICE_WORK = 2_000_000
+SLICE_WORK = 3_000_000
 _DRAWS = 24
 _DRAWS_AMONG_ALL = 4  # for entries that only reach new counts, and so are champions of nothing
 _PHRASE_WEIGHT = 0.25
 _RENEWAL = 3
+_THRIFT = 0.75  # an entry that takes 16 times as long gets an eighth of the work
 _WALL_POWER = 0.3
 
 
@@ -80,7 +81,7 @@ class Schedule:
 
     def next(self) -> int:
         if not self._drawn:
-            thrift = self._run_work.values**-0.5
+            thrift = self._run_work.values**-_THRIFT
             champions = self._champion.values
             appeal = thrift[champions] * self._edge_weight.values
             edges = self._draw(self._edge_slices.values, appeal, _DRAWS - _DRAWS_AMONG_ALL)

@@ -20,6 +20,7 @@ _NOISE_BYTES = 1100
 _MAX_VISITS = 16384
 _MIN_ROWS = 8  # distinct operands on each side, in one window of visits
 _MAX_TRIALS = 512
+_WINDOW_WORK = 500_000  # for sorting its compares
 
 
 class TableWalker:
@@ -37,6 +38,7 @@ class TableWalker:
             log = self._experiments.log(data, origin)
             batch["skipped_hits"] = 0
             rows = log.records[_is_table_row(log.records) & ~log.sites["ordered"][log.records["site"]]]
+            self._batches.runner.work += _WINDOW_WORK
             if not len(rows):
                 return
             trials = copy_wanted_values(data, operand_pairs(rows, log.texts, log.sites))

@@ -40,12 +40,15 @@ void note_phrases(struct run *run, u32 asks) {
     u32 size = MIN(shared->batch.said_bytes, SAID_BYTES), previous = 0, previous_end = 0;
     if (!(asks & FLAG_PHRASES)) asks &= ~FLAG_NEW;
     u64 input_size = MIN(run->size, ECHO_BYTES), path_size = text_length(settings.input, PATH_BYTES);
-    for (u32 at = 0; at < size && is_text(said[at]); at++) {
+    // Pixels and other data spell words too, but seldom make whole lines of text.
+    for (u32 at = 0; at < size; at++)
+        if (!is_text(said[at])) size = 0;
+    while (size && said[size - 1] != '\n') size--;
+    for (u32 at = 0; at < size; at++) {
         u32 start = at, hash = 0;
         bool is_word = true;
         for (; at < size && (is_letter(said[at]) || is_digit(said[at])); at++)
             hash = (hash ^ said[at]) * 0x01000193, is_word &= is_letter(said[at]);
-        if (at == size || !is_text(said[at])) break;
         if (!is_word || at - start < MIN_WORD) continue;
         if (holds((u8 *)settings.input, path_size, said + start, at - start)) continue;
         if (holds(input, input_size, said + start, at - start)) continue;
