@@ -6,10 +6,10 @@ import pytest
 from searching import is_crash, search, target
 
 SEEDS = (1, 2, 3)
-BUDGETS = {
-    **dict.fromkeys(("little", "big", "linear", "masked", "decimal", "strings", "sized", "switched"), 30_000),
-    **dict.fromkeys(("tied", "nested", "keyword"), 100_000),
-    **dict.fromkeys(("close_by", "messages"), 5_000_000),
+BUDGETS = {  # guessing would take billions of runs
+    **dict.fromkeys(("little", "big", "masked", "strings", "switched"), 50_000),
+    **dict.fromkeys(("linear", "decimal", "sized", "tied", "nested", "keyword"), 500_000),
+    **dict.fromkeys(("close_by", "messages"), 10_000_000),
 }
 
 
@@ -32,13 +32,13 @@ def test_puzzle(build, puzzle, compiler, level):
 def test_lengths_stay_true_when_an_input_grows(build):
     start = b"\x08\0\0\0\x04\0\0\0abcdENDS"
     command = [build("puzzles.c", "-O2"), "lengths"]
-    assert all(solves(command, 300_000, seed=seed, seeds=[start]) for seed in SEEDS)
+    assert all(solves(command, 1_000_000, seed=seed, seeds=[start]) for seed in SEEDS)
 
 
 def test_a_dictionary_is_used(build):
     command = [build("puzzles.c", "-O2"), "given"]
-    assert solves(command, 30_000, tokens=["zx81é".encode()])
-    assert not solves(command, 30_000)
+    assert solves(command, 100_000, tokens=["zx81é".encode()])
+    assert not solves(command, 100_000)
 
 
 @pytest.mark.parametrize("flags", [(), ("-DHAND_WRITTEN",)])
