@@ -21,6 +21,7 @@ class Finished(NamedTuple):
 
 class Search(NamedTuple):
     cohorts_per_second: float
+    in_decoders: str  # their share of the time
     groups: list[dict[str, Any]]
 
     @property
@@ -49,4 +50,5 @@ def groups_in(source: Path) -> list[dict[str, Any]]:
 
 def search(command: str, folder: Path, *words: object) -> Search:
     log = diff(command, "-o", folder, "-j", 1, "-s", 1, *words).log
-    return Search(float(re.findall(r"\(([\d,]+)/s\)", log)[-1].replace(",", "")), groups_in(folder))
+    rate, share = re.findall(r"\(([\d,]+)/s(?:, (\d+%))?", log)[-1]
+    return Search(float(rate.replace(",", "")), share, groups_in(folder))

@@ -32,7 +32,7 @@ def inputs(cohorts):
 @pytest.fixture(scope="module")
 def parquet(tmp_path_factory):
     path = tmp_path_factory.mktemp("cohorts") / "all [1].parquet"
-    assert diff("pass", "filter-ghidra-lock", COHORTS, "-o", path).status == 0
+    assert diff("pass", "filter-ghidra-lock", "-o", path, COHORTS).status == 0
     return path
 
 

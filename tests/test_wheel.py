@@ -21,6 +21,8 @@ def test_the_wheel_holds_the_runtime_and_the_driver(tmp_path):
     with zipfile.ZipFile(path) as wheel:
         assert wheel.read("winze/run/libwinze.so").startswith(b"\x7fELF")
         assert b"LLVMFuzzerTestOneInput" in wheel.read("winze/run/driver/driver.c")
+        assert wheel.getinfo("winze/diff/decoders/winze-decoder").external_attr >> 16 & 0o100
+        assert b"<html" in wheel.read("winze/report/templates/page.html")
         (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
         assert all(
             f"{name} =" in wheel.read(entry_points).decode() for name in ("winze", "winze-cc", "winze-c++")

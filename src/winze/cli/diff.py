@@ -3,7 +3,9 @@
 import argparse
 import importlib
 
-# Each is a module `diff_NAME` of this package, which imports nothing heavy until it runs.
+from winze.cli.main import command_parser
+
+# Each is a module `diff_NAME` of this package, imported only when chosen.
 _COMMANDS = {
     "decoders": "search for bytes on which x86-64 decoders disagree",
     "programs": "search for inputs on which programs disagree",
@@ -22,21 +24,16 @@ examples:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = _EXAMPLES
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
-        module = importlib.import_module(f"winze.cli.diff_{name}")
-        command = commands.add_parser(
-            name,
-            help=summary,
-            description=f"{summary[0].upper()}{summary[1:]}.",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    listing = "".join(f"  {name:10}{summary}\n" for name, summary in _COMMANDS.items())
+    parser.usage, parser.epilog = "winze diff COMMAND ...", f"commands:\n{listing}\n{_EXAMPLES}"
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS).required = False
 
 
 def run(args: argparse.Namespace) -> int:
-    args.run(args)
+    module = importlib.import_module(f"winze.cli.diff_{args.command}")
+    parser = command_parser(f"diff {args.command}", _COMMANDS[args.command])
+    module.add_arguments(parser)
+    # A subparser could not take a file that comes after an option.
+    module.run(parser.parse_intermixed_args(args.words))
     return 0

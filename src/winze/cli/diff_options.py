@@ -12,7 +12,7 @@ from winze.report.terminal import PROGRESS
 if TYPE_CHECKING:
     from winze.diff.team import Job, Totals
 
-SAMPLES = 50
+SAMPLES = 25
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
@@ -76,6 +76,7 @@ def search(job: "Job", args: argparse.Namespace, workers: int | None) -> None:
 
 
 def _progress(totals: "Totals") -> str:
-    cohorts, disagreements, seconds = totals
+    cohorts, disagreements, seconds, answering = totals
     rate = cohorts / seconds
-    return f"{seconds:.1f} s: {cohorts:,} cohorts ({rate:,.0f}/s), {disagreements:,} disagreements"
+    share = f", {answering:.0%} of the time in the decoders" if answering else ""
+    return f"{seconds:.1f} s: {cohorts:,} cohorts ({rate:,.0f}/s{share}), {disagreements:,} disagreements"

@@ -45,12 +45,7 @@ def main() -> int:
 def _run(words: list[str]) -> int:
     name = _top_parser().parse_args(words[:1] or ["--help"]).command
     module = importlib.import_module(f"winze.cli.{name}")
-    parser = argparse.ArgumentParser(
-        prog=f"winze {name}",
-        description=f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = command_parser(name, COMMANDS[name])
     module.add_arguments(parser)
     if getattr(module, "ENDS_WITH_COMMAND", False):  # argparse would mix it up with the other operands
         end = [*words, "--"].index("--")
@@ -61,6 +56,15 @@ def _run(words: list[str]) -> int:
     if sys.stdout:
         sys.stdout.flush()
     return status
+
+
+def command_parser(name: str, summary: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        prog=f"winze {name}",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
 
 
 def _top_parser() -> argparse.ArgumentParser:

@@ -42,6 +42,14 @@ def stock_path(name: str) -> str:
     return f"./src/worker/{name}/{name}.so"
 
 
+def input_bytes(digits: str) -> bytes:
+    """Empty if it is not hex, which JSONL does not have to be."""
+    try:
+        return bytes.fromhex(digits)
+    except ValueError:
+        return b""
+
+
 def file_version(path: Path) -> str:
     """For a file that has no version but its content."""
     with path.open("rb") as file:

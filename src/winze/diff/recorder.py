@@ -29,6 +29,7 @@ class Shelf:
 class Recorder:
     def __init__(self, shelf: Shelf, worker: int) -> None:
         self.cohorts = self.disagreements = 0
+        self.answering = 0.0  # seconds that went on the decoders themselves
         self._shelf, self._worker = shelf, worker
         self._tally = Tally(shelf.panel)
         self._unsaved: list[pl.DataFrame] = []

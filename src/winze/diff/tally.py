@@ -26,6 +26,7 @@ class Tally:
         self._panel = panel
         self._slots = np.zeros(1 << 10, _SLOT)
         self._used = 0
+        _rehash(self._slots, self._slots)  # compiles it before any clock runs
         self._examples = [
             Cohorts.from_columns(panel, {"input": []}).table.with_columns(symptom=pl.lit(0, pl.Int64))
         ]

@@ -45,6 +45,7 @@ class Totals(NamedTuple):
     cohorts: int
     disagreements: int
     seconds: float
+    answering: float  # the share of the time that went on the decoders themselves
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,10 @@ class Shift:
         pairs = (line.decode().split(" ") for line in lines)
         return [bytes.fromhex(data) for worker, data in pairs if int(worker) != self._worker]
 
-    def totals(self) -> Totals:
+    def totals(self, recorder: Recorder) -> Totals:
         cohorts, disagreements, _ = self.board.sum(axis=0).tolist()
-        return Totals(cohorts, disagreements, time.monotonic() - self.started)
+        seconds = time.monotonic() - self.started
+        return Totals(cohorts, disagreements, seconds, recorder.answering / seconds)
 
     def work(self, search: Search, report: Callable[[Totals], None] | None = None) -> None:
         recorder, next_report = search.recorder, self.started + _SECONDS_BETWEEN_REPORTS
@@ -99,7 +101,7 @@ class Shift:
                 self.board[self._worker, :_STOP] = recorder.cohorts, recorder.disagreements
                 if report and time.monotonic() >= next_report:
                     next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-                    report(self.totals())
+                    report(self.totals(recorder))
             search.finish(self)
         except BaseException:
             self.stop()
@@ -131,7 +133,7 @@ def run(job: Job, budget: Budget, say: Callable[[str], None], report: Callable[[
         shift.work(search, report)
     for error in filter(None, map(Future.result, errors)):
         raise error
-    return shift.totals()
+    return shift.totals(search.recorder)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from winze.diff.cohorts import STATUS_NAMES, UNKNOWN, Cohorts, Stream
+from winze.diff.cohorts import STATUS_NAMES, UNKNOWN, Cohorts, Stream, input_bytes
 from winze.diff.judges import judge_cohorts
 from winze.diff.verdicts import kind_name
 from winze.report.page import render
@@ -50,7 +50,10 @@ def _rows(cohorts: Cohorts) -> Iterator[Row]:
         letters = dict(zip(sorted(set(camps)), string.ascii_letters, strict=False))
         cells = [_cell(row, at, letters[camp] if kind else "", decodes) for at, camp in enumerate(camps)]
         yield Row(
-            row["input"], "" if decodes else _spell(row["input"]), kind_name(kind, cohorts.panel), cells
+            row["input"],
+            "" if decodes else input_bytes(row["input"]).decode(errors="surrogateescape"),
+            kind_name(kind, cohorts.panel),
+            cells,
         )
 
 
@@ -59,10 +62,3 @@ def _cell(row: dict[str, Any], position: int, camp: str, decodes: bool) -> Cell:
     sizes = f"({row[f'ndecoded_{position}']} / {len(result) if length is None else length})"
     status = STATUS_NAMES[min(row[f"status_{position}"], UNKNOWN)]
     return Cell(status, " ".join(result.split()) if decodes else result, sizes if decodes else "", camp)
-
-
-def _spell(digits: str) -> str:
-    try:
-        return bytes.fromhex(digits).decode(errors="surrogateescape")
-    except ValueError:
-        return ""

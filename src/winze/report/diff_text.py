@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from winze.diff.cohorts import input_bytes
 from winze.diff.passes.builtin import FILTERS
 from winze.diff.passes.catalog import Catalog
 from winze.diff.passes.filter import Filter
@@ -42,7 +43,7 @@ def _answer(group: "Group", side: list[str]) -> str:
 def _example(group: "Group") -> str:
     if group.targets == "decoders":
         return group.example
-    data = bytes.fromhex(group.example)
+    data = input_bytes(group.example)
     return repr(data[:_EXAMPLE_BYTES])[1:] + ("..." if len(data) > _EXAMPLE_BYTES else "")
 
 

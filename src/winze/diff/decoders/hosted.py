@@ -13,6 +13,7 @@ from winze.diff.answers import CODE_BYTES, SIZE_AT, Said
 from winze.diff.decoders.catalog import Source
 from winze.errors import TargetError
 from winze.run.confine import Limits, Scratch
+from winze.run.program import find_program
 from winze.run.protocol import ENDLESS_FUEL, EXITED, FLAG_NEW, SIGNALLED, read_header
 from winze.run.runner import SEARCH, Runner
 from winze.run.server import Role
@@ -34,7 +35,7 @@ class HostedDecoder:
         path = cleanup.enter_context(Scratch()).path / "slate"
         self._slate = np.asarray(np.memmap(path, _STRUCTS["slate"], "w+", shape=()))
         self._target = Target(
-            HOST,
+            find_program(str(HOST)),
             (HOST.name, source.kind, str(self._library), str(path)),
             timeout_ms=timeout_ms,
             limits=replace(limits, allow_write=(*limits.allow_write, path)),

@@ -1,5 +1,6 @@
 """One worker's search: give every decoder the same candidates, judge, and shrink what is new."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from winze.fuzz.kernels import random_state
 from winze.run.confine import Limits
 
 # A run with probes costs about twice a plain one, so only one candidate in so many gets it.
-_CODES_PER_PROBED = 128
+_CODES_PER_PROBED = 256
 # A decoder that crashes or hangs a lot gets its batch cut short after this long.
 _SECONDS_FOR_A_BATCH = 1.0
 _MIN_BATCH = 64
@@ -94,6 +95,7 @@ class DecoderSearch:
                 decoder.watch_coverage(say)
         say("Loading the search, which is compiled on first use")
         self._try(_NONE, self._generate(0) if self._generate else _NONE)
+        to_table(self._panel, combine(_NONE, [each.decode(_NONE, 0) for each in decoders]), np.arange(0))
 
     def step(self, shift: Shift) -> bool:
         size = min(self._batch, shift.cohorts_left())
@@ -122,9 +124,11 @@ class DecoderSearch:
     def _try(self, simpler: np.ndarray, candidates: np.ndarray) -> tuple[int, np.ndarray]:
         """Return how many of the two were answered, and the codes with a new symptom."""
         codes, everyones = np.concatenate([simpler, candidates]), []
+        started = time.monotonic()
         for decoder in self._decoders:
             everyones.append(decoder.decode(codes, _SECONDS_FOR_A_BATCH))
             codes = codes[: len(everyones[-1].statuses)]
+        self.recorder.answering += time.monotonic() - started
         answers = combine(codes, everyones)
         verdicts, _ = judge(answers)
         weights = np.ones(len(codes), np.int64)

@@ -24,6 +24,8 @@ class Steering:
         self._codes = Column(np.uint8)  # the corpus again, in rows
         self._tries = Column(np.float64)
         self._runs, self._room = np.zeros(_MUTANTS_AT_ONCE, STRUCTS["run"]), np.zeros(1 << 15, np.uint8)
+        vary(state, none := np.zeros((0, CODE_BYTES), np.uint8))  # compiles these before any clock runs
+        _pack(state, self._runs, self._room, none)
 
     def add(self, codes: np.ndarray, sizes: np.ndarray) -> None:
         self._corpus.bounds.extend(len(self._corpus.content) + sizes.cumsum(dtype=np.int64))

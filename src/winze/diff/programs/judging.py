@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from winze.diff.cohorts import CRASH, SUCCESS, Cohorts
+from winze.diff.cohorts import CRASH, SUCCESS, Cohorts, input_bytes
 from winze.diff.verdicts import AGREED, CONTENT, CRASHED, VALIDITY, VERDICT
 
 _VARIABLE = re.compile(r"""(?<!\w)(['"`]).*?['"]|\S*/\S*""")  # quotations and paths
@@ -66,10 +66,7 @@ def _are_telling(reasons: list[_Reason], statuses: Sequence[int]) -> bool:
 
 def _look(input_as_hex: str) -> bytes:
     """Its punctuation, with a mark for each run of digits, of letters or of other bytes."""
-    try:
-        return _REPEATS.sub(rb"\1", bytes.fromhex(input_as_hex).translate(_CLASSES))[:_MAX_LOOK]
-    except ValueError:
-        return b""
+    return _REPEATS.sub(rb"\1", input_bytes(input_as_hex).translate(_CLASSES))[:_MAX_LOOK]
 
 
 def _reason(text: str, input_as_hex: str) -> _Reason:

@@ -57,7 +57,7 @@ class ProgramSearch:
         self._firsts: deque[bytes] = deque()
         self._samples: dict[int, bytes] = {}  # the latest input of each combination that needs more looks
         self._verdicts: dict[int, np.ndarray | None] = {}  # of the combinations that have one symptom
-        self._examples: dict[bytes, np.ndarray] = {}
+        self._examples: dict[bytes, tuple[np.ndarray, bool]] = {}  # the verdict, and whether words tell it
         self._known = {seed.data for seed in job.seeds}
         self._fuzzing, self._looking = [0] * len(entrants), 0
         self._searches = []
@@ -177,7 +177,7 @@ class ProgramSearch:
                 all(entrant.is_quick_and_true for entrant in self._entrants),
             )
         if smallest in self._examples:
-            verdict, is_told = self._examples[smallest], False
+            verdict, is_told = self._examples[smallest]
             self.recorder.count_again(verdict, 1)
         else:
             cohort = self._cohort(smallest)
@@ -188,7 +188,7 @@ class ProgramSearch:
             news = self.recorder.add(verdict, np.ones(1, np.int64), lambda rows: cohort)
             is_told = is_told_by_words(cohort)
             if verdict["kind"] != AGREED:
-                self._examples[smallest] = verdict
+                self._examples[smallest] = verdict, is_told
             if news.is_best[0] and verdict["kind"] > CRASHED:
                 self._finds.append((None, smallest))
         if is_told and verdict["kind"] != AGREED:

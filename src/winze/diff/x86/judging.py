@@ -64,16 +64,19 @@ def _judge(
         shape = outline(code)
         kind = CRASHED if crashes else VALIDITY if successes < width else AGREED
 
-        common = 0
+        common, is_named = 0, False
         for who in range(width):
             lengths[who] = _ABSTAINS
-            if answers.statuses[who, row] == SUCCESS:
+            meanings[who, read.RULES] = meanings[who, read.FAMILY] = 0
+            # Where some reject the code, one name for the instruction is enough.
+            if answers.statuses[who, row] == SUCCESS and (thorough or successes == width or not is_named):
                 starts[who] = read.read_mnemonic(
                     lexicon, text, bounds[who, row], bounds[who, row + 1], meanings[who]
                 )
                 lengths[who] = _length(meanings[who], shape, answers.lengths[who, row])
                 if shape.opcode == _WAIT_OPCODE and meanings[who, read.MNEMONIC] == _WAIT:
                     starts[who] = bounds[who, row + 1]
+                is_named |= meanings[who, read.FAMILY] != read.ONLY_PREFIXES
                 if lengths[who] != _ABSTAINS:
                     kind = LENGTH if kind == AGREED and common and common != lengths[who] else kind
                     common = lengths[who]

@@ -28,9 +28,12 @@ _CLASS[:33], _CLASS[48:58] = _BLANK, _DIGIT
 _CLASS[list(b"#;")], _CLASS[list(b"[]{}()<>+-*:,")] = _COMMENT, _SIGN
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8).astype(np.int64)
 _VALUE = np.full(256, 99, np.int64)
-_VALUE[list(b"0123456789abcdef")] = range(16)
+_VALUE[list(b"0123456789abcdef")] = _VALUE[list(b"0123456789ABCDEF")] = range(16)
 _OPEN, _CLOSE, _BRACE, _END_BRACE, _PARENTHESIS, _PLUS, _MINUS, _TIMES, _COLON, _COMMA = b"[]{}(+-*:,"
-_X, _H = b"xh"
+# The lower case of what a word may hold, and otherwise 0.
+_IN_OPERANDS = _LOWER * np.isin(_CLASS, (_LETTER, _DIGIT))
+_IN_MNEMONICS = np.where(np.arange(256) == _MINUS, _MINUS, _IN_OPERANDS)
+_X, _H, _SPACE = b"xh "
 _ST0, _AX, _RAX, _RSI, _RDI, _RBX = map(key_of, ("st0", "ax", "rax", "rsi", "rdi", "rbx"))
 _ESI, _EDI, _EBX, _AL = map(key_of, ("esi", "edi", "ebx", "al"))
 _NOP, _XCHG, _MOVS, _CMPS, _MOVSD, _CMPSD = map(key_of, ("nop", "xchg", "movs", "cmps", "movsd", "cmpsd"))
@@ -51,18 +54,17 @@ def _look_up(table: np.ndarray, key: int) -> int:
 
 
 @step
-def _word(text: np.ndarray, at: int, end: int, hyphens: bool) -> tuple[int, int]:
+def _word(text: np.ndarray, at: int, end: int, letters: np.ndarray) -> tuple[int, int]:
     """A word's key, and its end. In braces, the closing one is a part of it."""
-    key, braced = 0, text[at] == _BRACE
-    at += braced
-    while at < end:
-        letter = _LOWER[text[at]]
-        is_letter = _CLASS[letter] == _LETTER or _CLASS[letter] == _DIGIT
-        if not (is_letter or braced or (hyphens and letter == _MINUS)):
-            break
-        key, at = (key + letter) * MULTIPLIER, at + 1
-        if letter == _END_BRACE:
-            break
+    key = 0
+    if text[at] == _BRACE:
+        while at + 1 < end and text[at] != _END_BRACE:
+            key, at = (key + _LOWER[text[at + 1]]) * MULTIPLIER, at + 1
+        at += 1
+    else:
+        # An unsigned index spares Numba's check for a negative one.
+        while at < end and letters[text[np.uint64(at)]]:
+            key, at = (key + letters[text[np.uint64(at)]]) * MULTIPLIER, at + 1
     return key ^ key >> 29, at
 
 
@@ -72,8 +74,8 @@ def _number(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
     is_hex = at + 1 < end and _LOWER[text[at + 1]] == _X
     at += 2 * is_hex
     decimal = hexadecimal = 0
-    while at < end and _VALUE[_LOWER[text[at]]] < 16:
-        digit = _VALUE[_LOWER[text[at]]]
+    while at < end and _VALUE[text[np.uint64(at)]] < 16:
+        digit = _VALUE[text[np.uint64(at)]]
         decimal, hexadecimal, at = decimal * 10 + digit, hexadecimal << 4 | digit, at + 1
     if at < end and _LOWER[text[at]] == _H:
         return hexadecimal, at + 1
@@ -86,10 +88,10 @@ def read_mnemonic(lexicon: Lexicon, text: np.ndarray, at: int, end: int, meaning
     for field in range(OPERANDS):
         meaning[field] = 0
     while at < end:
-        if _CLASS[text[at]] in (_BLANK, _COMMENT, _SIGN) and text[at] != _BRACE:
+        if not _IN_OPERANDS[text[np.uint64(at)]] and text[at] != _BRACE:
             at += 1
             continue
-        key, at = _word(text, at, end, True)
+        key, at = _word(text, at, end, _IN_MNEMONICS)
         word = lexicon.mnemonics[_look_up(lexicon.mnemonics, key)]
         meaning[MNEMONIC] = meaning[FAMILY] = ONLY_PREFIXES
         if word["role"] == words.PREFIX:
@@ -112,7 +114,7 @@ def read_operands(
     term, factor, is_register, in_term = 0, 1, False, False  # of a sum in it
     segment, sign = 0, 0
     while at <= end:
-        letter = whole(text[at]) if at < end else _COMMA
+        letter = text[np.uint64(at)] if at < end else _COMMA
         group = _CLASS[letter]
         if group == _BLANK:
             at += 1
@@ -122,9 +124,10 @@ def read_operands(
             factor = factor * value if sign == _TIMES or not in_term else factor * MULTIPLIER + value
             kind, in_term, sign = max(kind, IMMEDIATE), True, 0
         elif group == _LETTER or letter == _BRACE:
-            key, at = _word(text, at, end, False)
+            key, at = _word(text, at, end, _IN_OPERANDS)
             word = lexicon.operands[_look_up(lexicon.operands, key)]
             role, value = word["role"], word["value"] if word["key"] else key
+            at += at < end and text[at] == _SPACE  # saves a turn of this loop
             if role == words.SIZE:
                 meaning[SIZE] = word["size"] if meaning[SIZE] in (0, word["size"]) else -1
             elif role == words.BROADCAST:
@@ -151,6 +154,7 @@ def read_operands(
             sign, at = letter, at + 1
             if group == _COMMENT:
                 letter, at = _COMMA, end + 1
+            at += at < end and text[at] == _SPACE
             if letter == _OPEN:
                 kind = MEMORY
             elif letter in (_PLUS, _MINUS, _CLOSE, _COMMA, _COLON):
