@@ -12,7 +12,10 @@ from bench.cache import CACHE, progress
 from bench.errors import BenchError
 from bench.fuzzers import FUZZERS, WINZE
 from bench.sections import (
+    corpora,
     counts,
+    endurance,
+    faults,
     diff_accuracy,
     diff_passes,
     diff_search,
@@ -48,6 +51,11 @@ SECTIONS = {
     "overhead": overhead.measure,
     "planning": planning.measure,
     "relinkless": relinkless.measure,
+    "faults": faults.measure,
+    "distill": corpora.measure_distill,
+    "shrink": corpora.measure_shrink,
+    "many-inputs": corpora.measure_start,
+    "endurance": endurance.measure,
     "diff-accuracy": diff_accuracy.measure,
     "diff-passes": diff_passes.measure,
     "diff-memory": diff_passes.measure_memory,
@@ -88,6 +96,8 @@ def parse_arguments() -> tuple[list[str], Settings]:
         ("--seconds", 60, "length of a campaign in `speed`, `scaling`, `relinkless` and `diff-*`"),
         ("--jpeg-seconds", 120, "limit of a search in `jpeg`"),
         ("--format-seconds", 600, "limit of a search in `formats`"),
+        ("--fault-seconds", 300, "length of a campaign in `faults`"),
+        ("--endurance-seconds", 3600, "length of the campaign in `endurance`"),
         ("--memory-seconds", 600, "length of the campaign in `memory`"),
     ]:
         parser.add_argument(flag, type=positive, default=default, metavar="N", help=f"{meaning} ({default})")
@@ -104,6 +114,8 @@ def parse_arguments() -> tuple[list[str], Settings]:
         jpeg_seconds=arguments.jpeg_seconds,
         format_seconds=arguments.format_seconds,
         targets=arguments.target,
+        fault_seconds=arguments.fault_seconds,
+        endurance_seconds=arguments.endurance_seconds,
         memory_seconds=arguments.memory_seconds,
     )
 

@@ -14,6 +14,8 @@ class Settings:
     seconds: int
     jpeg_seconds: int
     memory_seconds: int
+    fault_seconds: int
+    endurance_seconds: int
     format_seconds: int
     targets: Sequence[str]  # empty for all
 

@@ -141,7 +141,7 @@ def test_asan_sees_a_read_just_past_the_input(compiler):
     succeed(WINZE_CC, "-fsanitize=address,fuzzer", "harness.c")
     assert succeed("./a.out", "harness.c").startswith("ready;\n")
     for text in ("!abc", ""):
-        assert "heap-buffer-overflow" in attempt("./a.out", stdin=text).stderr
+        assert "heap-buffer-overflow" in attempt("./a.out", "-", stdin=text).stderr
 
 
 def test_msan_finds_no_fault_in_the_driver(project, monkeypatch):
@@ -149,22 +149,14 @@ def test_msan_finds_no_fault_in_the_driver(project, monkeypatch):
     succeed(WINZE_CC, "-fsanitize=fuzzer,memory", "harness.c")
     Path("corpus").mkdir()
     Path("corpus/a").write_text("a")
-    assert succeed("setarch", "-R", "./a.out", "corpus", "-", stdin="bb") == "ready;a1;b2;"
+    assert succeed("setarch", "-R", "./a.out", "corpus/a", "-", stdin="bb") == "ready;a1;b2;"
 
 
-def test_the_driver_runs_files_and_folders_once_each(project):
-    succeed(WINZE_CC, "-fsanitize=fuzzer", "harness.c")
-    for name, text in {
-        "in/2": "b",
-        "in/1": "a",
-        "in/sub/3": "c" * 200_000,
-        "in/.state/4": "x",
-        "one": "d",
-    }.items():
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_text(text)
-    Path("in/loop").symlink_to(".")
-    assert succeed("./a.out", "-runs=1", "in", "one", stdin="unread") == "ready;a1;b1;c200000;d1;"
+def test_the_driver_runs_files_once_each(project):
+    succeed(WINZE_CC, "/nowhere/libFuzzingEngine.a", "harness.c")
+    Path("1").write_text("a")
+    Path("2").write_text("c" * 200_000)
+    assert succeed("./a.out", "--for-the-harness", "1", "2", stdin="unread") == "ready;a1;c200000;"
     missing = attempt("./a.out", "missing")
     assert (missing.returncode, missing.stderr) == (2, "Cannot read missing: No such file or directory\n")
 

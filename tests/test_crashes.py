@@ -12,14 +12,13 @@ import pytest
 from conftest import PROGRAMS
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from using import OUT, WINZE, faults, fuzz, seeds, stored, winze
+from using import OUT, WINZE_CC, faults, quick_fuzz, seeds, stored, winze
 
 from winze.errors import UsageError
 from winze.fuzz.triage.distill import fewest
 from winze.fuzz.triage.known import Known
 from winze.fuzz.triage.sanitizers import read_report
 
-WINZE_CC = WINZE.with_name("winze-cc")
 PLANTED = {
     "write_null": "SIGSEGV",
     "read_far": "SIGSEGV",
@@ -45,7 +44,7 @@ def planted(build):
 
 def plant(inputs, *command):
     """Seeds that crash are stored however alike they are."""
-    fuzz("-i", seeds([b"fine", *inputs]), "-E", 1, "-t", 50, "--", *command)
+    quick_fuzz("-i", seeds([b"fine", *inputs]), "-E", 1, "-t", 50, "--", *command)
 
 
 def shell(command):
@@ -53,7 +52,7 @@ def shell(command):
 
 
 def test_a_search_finds_eight_planted_bugs(planted):
-    fuzz("-E", 60_000, "-t", 50, "--", planted)
+    quick_fuzz("-E", 60_000, "-t", 50, "--", planted)
     found = faults()
     assert {fault["function"]: fault["kind"] for fault in found} == PLANTED
     assert len(found) == 8
@@ -105,6 +104,10 @@ def test_recheck_known_faults_and_sarif():
     place = results[ids["write_null"]]["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "a%20b.c"
     assert "write_null" in Path("a b.c").read_text().split("\n")[place["region"]["startLine"] - 1]
+
+    quick_fuzz("-E", 1, "--fail-on-crash", "--known", "known", "--", "./program", status=1)
+    Path("known").write_text(winze("crashes", "out", "--json").stdout)
+    quick_fuzz("-E", 1, "--fail-on-crash", "--known", "known", "--", "./program")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,7 +1,6 @@
 """`winze fuzz` and `winze status` as a user runs them. The search itself is tested elsewhere."""
 
 import contextlib
-import json
 import os
 import pty
 import re
@@ -9,14 +8,22 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-
-WINZE = Path(sys.executable).with_name("winze")
-PATIENCE = 180  # seconds; the first start compiles
-OUT = Path("out/default")
+from using import (
+    OUT,
+    PATIENCE,
+    WINZE,
+    eventually,
+    figures,
+    fuzz,
+    processes_here,
+    running,
+    seeds,
+    stored,
+    winze,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -34,65 +41,8 @@ def crasher(build):
     return build("doors.c", "-O1", "-fno-builtin", "-DCRASHES")
 
 
-def winze(*words, status=0):
-    command = [WINZE, *map(str, words)]
-    done = subprocess.run(command, capture_output=True, errors="surrogateescape", timeout=PATIENCE)
-    assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
-    return done
-
-
-def fuzz(*words, status=0):
-    return winze("fuzz", "-o", "out", "-j", 1, "-s", 1, *words, status=status)
-
-
-def figures(folder="out"):
-    return json.loads(winze("status", folder, "--json").stdout)
-
-
-def seeds(files):
-    Path("in").mkdir()
-    for name, content in files.items():
-        Path("in", name).write_bytes(content)
-    return "in"
-
-
-def stored(folder="queue", campaign=OUT):
-    return {path.name: path.read_bytes() for path in sorted((campaign / folder).iterdir())}
-
-
 def last_line(done):
     return done.stdout.splitlines()[-1]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def processes_here():
-    """Workers and targets all inherit the test's own working folder."""
-    found = set()
-    for entry in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (entry / "cwd").readlink() == Path.cwd():
-                found.add(int(entry.name))
-    return found - {os.getpid()}
-
-
-@contextlib.contextmanager
-def running(*words, **streams):
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    command = [WINZE, "fuzz", "-o", "out", *map(str, words)]
-    with subprocess.Popen(command, text=True, start_new_session=True, **streams) as process:
-        try:
-            eventually(lambda: process.poll() is not None or (OUT / "fuzzer_stats").exists())
-            assert process.poll() is None, process.communicate()
-            yield process
-        finally:
-            process.kill()
 
 
 def test_help_is_light():
@@ -321,15 +271,6 @@ def test_a_reader_that_leaves_ends_the_campaign(doors):
         assert "Stopped" in process.stderr.read()
         assert process.wait(PATIENCE) == 0
     assert not processes_here()
-
-
-def test_a_worker_that_dies_is_an_error(doors):
-    with running("-j", 2, "--", doors) as process:
-        workers = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        os.kill(int(workers[0]), signal.SIGKILL)
-        errors = process.communicate(timeout=PATIENCE)[1]
-    assert process.returncode == 3 and "died by signal 9" in errors
-    eventually(lambda: not processes_here())
 
 
 def test_a_full_disk_ends_with_status_3_and_loses_nothing(doors):

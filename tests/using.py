@@ -6,11 +6,44 @@ import os
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 WINZE = Path(sys.executable).with_name("winze")
 PATIENCE = 180  # seconds; the first start compiles
+WINZE_CC = WINZE.with_name("winze-cc")
 OUT = Path("out/default")
+
+
+def forked(*words):
+    """Start winze in a copy of this process, which spares it the second that loading the search takes."""
+    import winze.cli.fuzz
+    import winze.fuzz.search
+    import winze.fuzz.triage.review
+    import winze.fuzz.worker  # noqa: F401
+    from winze.cli.main import main
+
+    if pid := os.fork():
+        return pid
+    status = 99
+    try:
+        log = os.open("log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        sys.argv = ["winze", *map(str, words)]
+        status = main()
+    except BaseException:
+        os.write(2, traceback.format_exc().encode())
+    finally:
+        os._exit(status)
+
+
+def quick_fuzz(*words, status=0):
+    """Return all that it said."""
+    ending = os.waitpid(forked("fuzz", "-o", "out", "-j", 1, "-s", 1, "-V", PATIENCE, *words), 0)[1]
+    said = Path("log").read_text(errors="surrogateescape")
+    assert os.waitstatus_to_exitcode(ending) == status, said
+    return said
 
 
 def run(*command, status=0, stdin=subprocess.DEVNULL):

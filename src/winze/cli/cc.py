@@ -18,8 +18,13 @@ _TEST_ONE_INPUT = "LLVMFuzzerTestOneInput"
 _HARNESS_LINK_FLAGS = (
     f"-Wl,--undefined={_TEST_ONE_INPUT}",  # the harness may be in an archive that precedes the driver
     f"-Wl,--export-dynamic-symbol={_TEST_ONE_INPUT}",
-    "-Wl,--export-dynamic-symbol=LLVMFuzzerInitialize",
+    *(
+        f"-Wl,--export-dynamic-symbol=LLVMFuzzer{name}"
+        for name in ("Initialize", "CustomMutator", "CustomCrossOver", "Mutate")
+    ),
 )
+# What $LIB_FUZZING_ENGINE may name in an OSS-Fuzz build.
+_ENGINES = ("libFuzzingEngine.a", "libFuzzer.a", "libAFLDriver.a")
 _OWN_NAMES = ("winze-cc", "winze-c++")
 _NESTING_MARK = "WINZE_CC_RUNNING"
 _MAX_RESPONSE_DEPTH = 32
@@ -52,6 +57,8 @@ class _Command:
         self.makes_program = True
         words = iter(arguments)
         for word in words:
+            if word == "-lFuzzingEngine" or os.path.basename(word) in _ENGINES:
+                word = "-fsanitize=fuzzer"
             if word.startswith(("-fsanitize=", "-fno-sanitize=")):
                 self._take_sanitizers(word)
                 continue
@@ -184,12 +191,23 @@ def _is_harness_source(path: str) -> bool:
         return _TEST_ONE_INPUT.encode() in file.read()
 
 
+def _c_string(text: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
+
+
 def _link_with_driver(line: Sequence[str], compiler: Sequence[str], command: _Command) -> int:
     """The driver goes in an archive, so that a program with its own main, as in configure, keeps it."""
     import subprocess
     import tempfile
 
-    flags = ["-O1", "-g", "-fPIC", "-w", *command.machine_flags]
+    flags = [
+        "-O1",
+        "-g",
+        "-fPIC",
+        "-w",
+        f"-DWINZE_PYTHON={_c_string(sys.executable)}",
+        *command.machine_flags,
+    ]
     if "memory" in command.sanitizers:  # the one sanitizer that must see all the code
         flags.append("-fsanitize=memory")
     with tempfile.TemporaryDirectory(prefix="winze-cc-") as folder:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from winze.cli.code_options import add_code_options
+from winze.errors import UsageError
 from winze.guard.calls import KINDS
 from winze.probes.choice import Choice
 from winze.run.confine import Limits
@@ -41,7 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='a file or folder (default: "hello"); - resumes',
     )
     add("-o", dest="output", metavar="DIR", type=some_path, required=True, help="the folder for the results")
-    add("-M", "-S", dest="name", metavar="NAME", type=_name, help="use DIR/NAME, not DIR/default")
+    add(
+        "-S",
+        dest="name",
+        metavar="NAME",
+        type=_name,
+        help="use DIR/NAME, and share finds with the others there",
+    )
+    add("-M", dest="main_name", metavar="NAME", type=_name, help="the same, as AFL++'s main fuzzer")
+    add("--sanitized", metavar="PROGRAM", help="a sanitizer's build, to look at what the search finds")
+    add("--forkserver", action="store_true", help="use the program's own AFL fork server, and no probes")
     add(
         "-x",
         dest="dictionaries",
@@ -55,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="workers",
         metavar="N",
         type=whole_number(1, MAX_WORKERS),
-        help="workers (default: every core)",
+        help="workers (default: every core; one with -M or -S)",
     )
     add("-s", dest="random_seed", metavar="SEED", type=whole_number(0, 2**64 - 1), help="the random seed")
 
@@ -90,6 +100,7 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("target").add_argument
     add_limit_options(add, Target.timeout_ms)
     add("-e", dest="extension", metavar="EXT", type=_extension, help="of the @@ file (default: the seeds')")
+    add("-f", dest="input_file", metavar="FILE", type=some_path, help="write each input to this file")
     add_code_options(parser, "a library that the program opens with dlopen, though not for any seed")
 
 
@@ -123,14 +134,24 @@ def chosen_limits(args: argparse.Namespace) -> Limits:
 
 def with_target_options(target: Target, args: argparse.Namespace) -> Target:
     """The target's own extension and time limit stand where no option names another."""
+    limits, input_file = chosen_limits(args), args.input_file and _writable_file(args.input_file)
     return replace(
         target,
         extension=args.extension or target.extension,
         timeout_ms=args.timeout_ms or target.timeout_ms,
-        limits=chosen_limits(args),
+        limits=replace(limits, allow_write=(*limits.allow_write, input_file)) if input_file else limits,
+        input_file=input_file,
         choice=Choice(tuple(args.only), tuple(args.ignore)),
         libraries=tuple(os.path.abspath(name) if os.path.isfile(name) else name for name in args.libraries),
     )
+
+
+def _writable_file(path: Path) -> Path:
+    try:
+        path.open("ab").close()
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.\nGive -f another file.") from None
+    return path.resolve()
 
 
 def _refuse(text: str, wanted: str) -> argparse.ArgumentTypeError:

@@ -17,6 +17,7 @@ COMMANDS = {
     "replay": "run stored inputs again, and say how each ends",
     "shrink": "make an input as short as it can be, with the same fault",
     "distill": "reduce a corpus to the fewest inputs with the same coverage",
+    "libfuzzer": "fuzz a harness with libFuzzer's flags, folders and exit statuses",
     "trace": "run a program once, and show which blocks it reached and where it stalled",
     "walls": "show what stops a corpus from reaching more code, and what to change",
     "diff": "find where decoders, or any programs, disagree",
@@ -68,7 +69,7 @@ def command_parser(name: str, summary: str) -> argparse.ArgumentParser:
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="winze",
         usage="winze [--version] COMMAND ...",

@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from winze.cli.fuzz_options import with_target_options
+from winze.cli.oss_fuzz import companions
 from winze.errors import MachineError, UsageError
 from winze.fuzz.campaign import MACHINE_FAULTS
 from winze.fuzz.folder import CampaignFolder, campaign_around
 from winze.fuzz.seeds import EXTENSION
-from winze.run.program import find_program
+from winze.run.program import find_fuzzable, find_program
 from winze.run.target import Target
 
 MAX_FILE_BYTES = 4 << 20  # all that one batch holds
@@ -25,7 +26,7 @@ def targets_for(args: argparse.Namespace, path: Path, extension: str | None = No
         if extension is None:
             extension = path.suffix if EXTENSION.fullmatch(path.suffix) else ""
         stored = folder.target() if folder else Target(Path(), (), extension)
-        given = replace(stored, program=Path(), command=tuple(args.command))
+        given = replace(stored, command=tuple(args.command))
         return [with_target_options(_located(given, given.command[0]), args)]
     if not folder:
         raise UsageError(
@@ -48,7 +49,9 @@ def _stored_target(folder: CampaignFolder) -> Target:
 
 
 def _located(target: Target, name: str) -> Target:
-    return replace(target, program=find_program(name))
+    program, fork_server = find_fuzzable(name, as_fork_server=target.fork_server)
+    companions(program)  # for what its options file tells the sanitizers
+    return replace(target, program=program, fork_server=fork_server)
 
 
 def read_input(path: Path) -> bytes:

@@ -38,6 +38,8 @@ def input_name(
     if origin is not None:
         plain = re.sub(r"[^A-Za-z0-9._+=-]", "_", origin)[-_MAX_ORIGIN_CHARACTERS:]
         return ",".join([*fields, "time:0", "execs:0", f"orig:{plain}"])
+    if find.operation.startswith("sync:"):
+        return ",".join([*fields, find.operation, *["+cov"] * (cov and find.folder == "queue")])
     if parent is not None:
         fields.append(f"src:{parent:06}")
     fields += [f"time:{milliseconds}", f"execs:{runs}", f"op:{find.operation}"]
@@ -63,6 +65,19 @@ def input_names(folder: Path) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [name for _, name in sorted(numbered)]
+
+
+def is_afl_campaign(folder: Path) -> bool:
+    return (folder / "queue").is_dir() and any(
+        (folder / name).is_file() for name in ("fuzzer_stats", "fuzzer_setup")
+    )
+
+
+def stored_progress(folder: Path) -> tuple[int, int]:
+    """The runs and seconds of a campaign that AFL++ made."""
+    path = folder / "fuzzer_stats"
+    values = dict(re.findall(rb"(?m)^(\w+) *: ([0-9]+)$", path.read_bytes() if path.is_file() else b""))
+    return int(values.get(b"execs_done", 0)), int(values.get(b"run_time", 0))
 
 
 def cmdline(target: Target) -> str:

@@ -16,10 +16,12 @@ from winze.errors import MachineError, UsageError
 from winze.fuzz import afl_files
 from winze.fuzz.events import Find, Folder, Seed, digest
 from winze.fuzz.figures import Figures
-from winze.fuzz.folder import FORMAT, INPUT_FOLDERS, CampaignFolder, Saved
-from winze.run.target import MAX_INPUT_BYTES, Target
+from winze.fuzz.folder import FORMAT, INPUT_FOLDERS, STATEFUL, CampaignFolder, Saved
+from winze.fuzz.seeds import read_start
+from winze.run.target import Target
 
 _DRAFT = ".draft"
+_MAX_STATEFUL = 64
 _AFL_FILES = ("cmdline", "fuzzer_setup", "fuzzer_stats", "plot_data")
 MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 # `winze status` holds the lock for an instant.
@@ -40,7 +42,8 @@ class Campaign:
         self._depths: dict[int | None, int] = {}
         self._made: list[Path] = []
         self._lock: int | None = None
-        self._begun = False
+        self._begun = self._is_adopted = False
+        self._stateful = 0
         self.figures = Figures()
         try:
             with self._explaining_faults():
@@ -83,11 +86,11 @@ class Campaign:
                 "Give -o a new folder, or pass `-i -` to carry this campaign on with the new command."
             )
 
-    def begin(self, target: Target, argv: Sequence[str]) -> None:
+    def begin(self, target: Target, argv: Sequence[str], sanitized: Path | None = None) -> None:
         self._target, self._argv, self._begun = target, argv, True
         path = self.folder.path
         with self._explaining_faults():
-            self._write_target(target)
+            self._write_target(target, sanitized)
             for folder in INPUT_FOLDERS:
                 (path / folder).mkdir(exist_ok=True)
             self._write(path / "fuzzer_setup", afl_files.fuzzer_setup(argv))
@@ -114,6 +117,24 @@ class Campaign:
             _append(self.folder.finds_file, json.dumps({"input": f"{find.folder}/{name}", **ending}) + "\n")
         return saved
 
+    def save_stateful(self, data: bytes, signal: int) -> None:
+        """Kept apart, since a reader of `crashes/` expects each file to crash by itself."""
+        if self._stateful < _MAX_STATEFUL:
+            with self._explaining_faults():
+                (folder := self.folder.path / STATEFUL).mkdir(exist_ok=True)
+                self._write(folder / f"id:{self._stateful:06},sig:{signal:02}", data)
+            self._stateful += 1
+
+    @contextlib.contextmanager
+    def as_main_node(self) -> Iterator[None]:
+        """AFL++'s secondary fuzzers read only the campaigns that have this file."""
+        with self._explaining_faults():
+            (flag := self.folder.path / "is_main_node").touch()
+        try:
+            yield
+        finally:
+            flag.unlink(missing_ok=True)
+
     def write_figures(self, *, plot: bool) -> None:
         figures, path = self.figures, self.folder.path
         with self._explaining_faults():
@@ -123,13 +144,17 @@ class Campaign:
                 if plot:
                     _append(path / "plot_data", afl_files.plot_row(figures))
 
-    def _write_target(self, target: Target) -> None:
+    def _write_target(self, target: Target, sanitized: Path | None) -> None:
         marker = {
             "format": FORMAT,
             "program": str(target.program),
             "command": target.command,
             "extension": target.extension,
             "timeout_ms": target.timeout_ms,
+            "crash_status": target.crash_status,
+            "fork_server": target.fork_server,
+            "sanitized": sanitized and str(sanitized),
+            "started_in": os.getcwd(),
         }
         self._write(self.folder.marker, json.dumps(marker, indent=2) + "\n", durable=True)
         self._write(self.folder.path / "cmdline", afl_files.cmdline(target))
@@ -149,7 +174,8 @@ class Campaign:
                 f"Stop that one, or give -o another folder. To watch it: winze status {path}"
             )
         self._made = missing
-        if not self.folder.marker.exists() and _visible_entries(path):
+        self._is_adopted = not self.folder.marker.exists() and afl_files.is_afl_campaign(path)
+        if not self.folder.marker.exists() and not self._is_adopted and _visible_entries(path):
             advice = (
                 f", and -i {path / 'queue'} to start from these inputs" if (path / "queue").is_dir() else ""
             )
@@ -164,14 +190,17 @@ class Campaign:
             self._lock = None
 
     def _load(self) -> None:
-        if not self.folder.marker.exists():
+        if self.folder.marker.exists():
+            self.earlier_target, self._earlier_sanitized = self.folder.target(), self.folder.sanitized()
+        elif not self._is_adopted:
             return
-        self.earlier_target = self.folder.target()
         inputs = self.folder.inputs()
         self.figures = self.folder.figures(inputs)
+        if self._is_adopted:
+            self.figures.runs, self.figures.seconds = afl_files.stored_progress(self.folder.path)
+        self._stateful = max((saved.number + 1 for saved in self.folder.stateful()), default=0)
         for saved in inputs:
-            with saved.path.open("rb") as file:
-                data = file.read(MAX_INPUT_BYTES)
+            data = read_start(saved.path)
             self.stored_seeds.append(Seed(saved.path.name, data, saved.folder))
             self._index(saved, data)
 
@@ -211,14 +240,21 @@ class Campaign:
 
     def _undo_begin(self) -> None:
         """A command that failed with nothing to show must not stand in the way of the corrected one."""
-        if self.earlier_target is None and self.holds_only_seeds:
+        if self._is_adopted:
+            self.folder.marker.unlink(missing_ok=True)
+        elif self.earlier_target is None and self.holds_only_seeds:
             self._remove_own_files()
         elif self.earlier_target and len(self.inputs) == len(self.stored_seeds):
-            self._write_target(self.earlier_target)
+            self._write_target(self.earlier_target, self._earlier_sanitized)
 
     def _remove_own_files(self) -> None:
         folder = self.folder
-        files = [folder.figures_file, folder.finds_file, *(folder.path / name for name in _AFL_FILES)]
+        files = [
+            folder.figures_file,
+            folder.finds_file,
+            folder.faults_file,
+            *(folder.path / name for name in _AFL_FILES),
+        ]
         for path in (*(saved.path for saved in self.inputs), *files):
             path.unlink(missing_ok=True)
         for name in INPUT_FOLDERS:

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import queue
+import random
 import selectors
 import signal
 import sys
@@ -59,12 +60,16 @@ class Crew:
         self._workers: list[_Worker] = []
         self._active = selectors.PollSelector()
         self._stop_time: float | None = None
+        self.hire(tasks)
+
+    def hire(self, tasks: Sequence[Task]) -> None:
+        earlier = len(self._workers)
         # A new worker must not run the owner's handlers, and the threads must leave signals to this one.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             for task in tasks:
                 self._workers.append(_Worker(task, self._workers))
-            for worker in self._workers:  # only now, since a fork must not meet a thread
+            for worker in self._workers[earlier:]:  # only now, so that few forks meet a thread
                 worker.sender.start()
                 self._active.register(worker.channel, selectors.EVENT_READ, worker)
         except (OSError, RuntimeError) as error:
@@ -91,16 +96,22 @@ class Crew:
             try:
                 report: Report = worker.channel.recv()
             except (EOFError, OSError):
-                report = Finished(self._explain_death(worker))
+                report = Finished(self._explain_death(worker), died=True)
             worker.preparing = isinstance(report, Preparing)
             if isinstance(report, Finished):
                 self._active.unregister(worker.channel)
+                worker.orders.put(None)
             yield worker.number, report
 
     def share(self, order: Order, source: int) -> None:
         for worker in self._active_workers():
             if worker.number != source and self._stop_time is None:
                 worker.orders.put(order)
+
+    def assign(self, order: Order) -> None:
+        """To any one of them."""
+        if workers := self._active_workers():
+            random.choice(workers).orders.put(order)
 
     def stop(self) -> None:
         """Ask them all to finish. `reports` goes on until they have, and presses those that are slow."""
@@ -144,7 +155,7 @@ class Crew:
         advice = "This is a bug in winze; please report it."
         if status == -signal.SIGKILL:
             advice = "Most likely the machine ran out of memory: lower -j or -m."
-        return MachineError(f"Worker {worker.number} died {how}.\n{advice} The same command resumes.")
+        return MachineError(f"Worker {worker.number} died {how}.\n{advice}")
 
 
 def _be_worker(task: Task, channel: Connection, owners_ends: Sequence[Connection], owner: int) -> None:

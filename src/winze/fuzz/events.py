@@ -40,6 +40,7 @@ class Task:
     tokens: list[bytes] = field(default_factory=list)
     mutators: tuple[str, ...] = ()  # the user's, for AFL++: paths of libraries, and names of Python modules
     only_own_mutators: bool = False
+    sanitized: Target | None = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Find:
 
     folder: Folder
     data: bytes
-    operation: str  # seed, havoc, solve, climb or shrink
+    operation: str  # seed, havoc, solve, climb, shrink, sanitize, or a `Foreign` input's
     parent: bytes | None  # the `digest` of the input that it grew from
     seed: int | None  # its index among the task's seeds, if it is one
     runs: int  # this worker's, so far
@@ -112,6 +113,15 @@ class Finished:
     """A worker's last event. A `Progress` comes just before it."""
 
     error: WinzeError | None = None
+    died: bool = False
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """Another fuzzer's input."""
+
+    data: bytes
+    operation: str  # says where it came from
 
 
 @dataclass(frozen=True)
@@ -120,7 +130,7 @@ class Stop:
 
 
 Report = Preparing | Running | Notice | Find | Stateful | Tokens | Progress | Finished
-Order = Find | Tokens | Stop
+Order = Find | Foreign | Tokens | Stop
 
 
 def digest(data: bytes) -> bytes:

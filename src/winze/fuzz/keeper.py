@@ -14,15 +14,15 @@ class Keeper:
         self.met_goal: Saved | None = None
         self.crash: Saved | None = None  # one that crashed in this session, whenever it was stored
         self._campaign = campaign
-        self._seeds = seeds
+        self.seeds = list(seeds)  # and what has joined the queue since, for a worker that starts later
         self._features: dict[Folder, set[int]] = {folder: set() for folder in INPUT_FOLDERS}
         # A worker goes on mutating an input that was dropped here. Its children descend from its parent.
         self._stand_ins: dict[bytes, int | None] = {}
 
-    def consider(self, find: Find) -> Saved | None:
+    def consider(self, find: Find, *, is_known: bool = False) -> Saved | None:
         """Store the find if it is worth keeping and not yet stored, and return it if so."""
         content = digest(find.data)
-        seed = None if find.seed is None else self._seeds[find.seed]
+        seed = None if find.seed is None else self.seeds[find.seed]
         self.heard_seeds |= seed is not None
         parent = self._number_in_queue(find.parent)
         is_new = not find.features <= self._features[find.folder]
@@ -38,11 +38,15 @@ class Keeper:
         ):
             origin = seed.name if seed else None
             stored = fresh = self._campaign.save(find, parent=parent, origin=origin, cov=has_new_edge)
+        if fresh and not seed and find.folder == "queue":
+            self.seeds.append(Seed(fresh.path.name, find.data, "queue"))
         if stored is None:
             self._stand_ins[content] = parent
         if find.meets_goal:
             self.met_goal = self.met_goal or stored
-        if find.folder == "crashes" and find.signal:  # a stored one may have been fixed since
+        if (
+            find.folder == "crashes" and find.signal and not is_known
+        ):  # a stored one may have been fixed since
             self.crash = self.crash or stored
         return fresh
 

@@ -8,11 +8,11 @@ import enum
 import signal
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from winze.errors import WinzeError
+from winze.errors import MachineError, WinzeError
 from winze.fuzz.campaign import Campaign
 from winze.fuzz.crew import STOP_SIGNALS, Crew
 from winze.fuzz.events import (
@@ -25,18 +25,24 @@ from winze.fuzz.events import (
     Report,
     Running,
     Seed,
+    Stateful,
     Task,
     Tokens,
+    digest,
 )
 from winze.fuzz.figures import Figures
 from winze.fuzz.folder import Saved
 from winze.fuzz.keeper import Keeper
+from winze.fuzz.neighbours import Neighbours
 from winze.run.target import Target
 
 _SECONDS_PER_TICK = 0.25
 _SECONDS_PER_WRITE = 1.0
 _SECONDS_PER_PLOT_ROW = 5.0
+_SECONDS_PER_SYNC = 1.0
 _TICKS_IN_SPEED = 20
+# Workers that die faster than this are not being unlucky.
+_MAX_DEATHS, _SECONDS_OF_DEATHS = 3, 60.0
 # Far apart, so that the workers of `-s 1` and of `-s 2` share no random stream.
 _SEED_STRIDE = 1 << 32
 
@@ -53,6 +59,13 @@ class Session:
     stall_seconds: float | None = None
     goal: Goal = field(default_factory=Goal)
     tokens: list[bytes] = field(default_factory=list)
+    quiet_seconds: float | None = None  # like stall_seconds, but no goal to meet
+    mutators: tuple[str, ...] = ()
+    only_own_mutators: bool = False
+    sanitized: Target | None = None
+    neighbours: Neighbours | None = None
+    is_known: Callable[[bytes], bool] | None = None  # whether a crash is one that the user has accepted
+    on_crash: Callable[[], object] = lambda: None
 
     def tasks(self) -> list[Task]:
         count = min(self.workers, self.max_runs or self.workers)
@@ -64,8 +77,11 @@ class Session:
                 count,
                 (self.random_seed + number * _SEED_STRIDE) % (1 << 64),
                 self.max_runs and (self.max_runs + count - 1 - number) // count,
-                self.goal,
+                replace(self.goal, crash=False) if self.is_known else self.goal,
                 self.tokens,
+                self.mutators,
+                self.only_own_mutators,
+                self.sanitized,
             )
             for number in range(count)
         ]
@@ -113,12 +129,14 @@ class Owner:
         self._keeper = Keeper(campaign, session.seeds)
         self._tasks = session.tasks()
         self._runs = [0] * len(self._tasks)
+        self._runs_of_the_dead = [0] * len(self._tasks)
+        self._deaths: deque[float] = deque(maxlen=_MAX_DEATHS * len(self._tasks))
         self._speed_samples: deque[tuple[float, int]] = deque(maxlen=_TICKS_IN_SPEED)
         self._noticed: set[str] = set()
         # Until worker 0 has reported the seeds, another's find cannot be judged new, nor its parent named.
         self._held: list[tuple[int, Find]] | None = []
         self._first_run: float | None = None
-        self._last_find = self._last_write = self._last_plot = 0.0
+        self._last_find = self._last_write = self._last_plot = self._last_sync = 0.0
         self._ending: Ending | None = None
         self._error: WinzeError | None = None
 
@@ -145,8 +163,9 @@ class Owner:
                 self._campaign.write_figures(plot=True)
             self._watcher.update(figures)
         runs, seconds = sum(self._runs), time.monotonic() - session.started
-        # Workers end by themselves only at their share of the runs, or on a SIGTERM of their own.
-        unprompted = Ending.RUNS if session.max_runs and runs >= session.max_runs else Ending.INTERRUPT
+        unprompted = (
+            Ending.RUNS if session.max_runs is not None and runs >= session.max_runs else Ending.INTERRUPT
+        )
         ending = Ending.GOAL if self._keeper.met_goal else self._ending or unprompted
         return Outcome(ending, runs, seconds, self._keeper.met_goal, self._keeper.crash, self._error)
 
@@ -164,6 +183,8 @@ class Owner:
             case Find():
                 self._count_runs(number, report.runs)
                 self._hear_find(number, report)
+            case Stateful(data, cause) if cause != signal.SIGKILL:  # that is leaks, adding up to the cap
+                self._campaign.save_stateful(data, cause)
             case Tokens():
                 self._crew.share(report, number)
             case Progress():
@@ -173,14 +194,32 @@ class Owner:
                     self._figures.unvisited = report.unvisited
                     if self._keeper.heard_seeds:  # they come together, less any that cannot be judged
                         self._release_held()
-            case Finished(error):
-                if error:
+            case Finished(error, died):
+                if error and not died:
                     self._fail(error)
                 if number == 0:
                     self._release_held()
+                self._replace(number, error)
+
+    def _replace(self, number: int, death: WinzeError | None) -> None:
+        """Unless the worker has done its share. The new one starts from all that the campaign holds."""
+        task, now, deaths = self._tasks[number], time.monotonic(), self._deaths
+        runs_left = None if task.max_runs is None else task.max_runs - self._runs[number]
+        if self._ending or (not death and runs_left is not None and runs_left <= 0):
+            return
+        cause = str(death or f"Worker {number} was told to stop.")
+        if len(deaths) == deaths.maxlen and now - deaths[0] < _SECONDS_OF_DEATHS:
+            raise MachineError(f"Workers keep dying. {cause}\nThe same command resumes.")
+        deaths.append(now)
+        self._watcher.notice(f"{cause.splitlines()[0]} Another takes its place.")
+        self._runs_of_the_dead[number] = self._runs[number]
+        random_seed = (task.random_seed + self._runs[number] + 1) % (1 << 64)
+        self._crew.hire(
+            [replace(task, seeds=self._keeper.seeds, random_seed=random_seed, max_runs=runs_left)]
+        )
 
     def _count_runs(self, number: int, runs: int) -> None:
-        self._runs[number] = max(self._runs[number], runs)
+        self._runs[number] = max(self._runs[number], self._runs_of_the_dead[number] + runs)
         if runs and self._first_run is None:
             self._first_run = self._last_find = time.monotonic()
 
@@ -199,13 +238,19 @@ class Owner:
 
     def _keep(self, number: int, find: Find) -> None:
         self._refresh_figures()
-        saved = self._keeper.consider(find)
+        session, is_known = self._session, False
+        if session.is_known and find.folder == "crashes" and find.signal:
+            is_known = session.is_known(find.data)
+            find = replace(find, meets_goal=session.goal.crash and not is_known)
+        saved = self._keeper.consider(find, is_known=is_known)
         if saved or find.seed is not None:
             self._last_find = time.monotonic()
         if saved:
             self._watcher.found(saved)
             if find.folder == "queue" and find.seed is None:
                 self._crew.share(find, number)
+            if find.folder == "crashes":
+                session.on_crash()
         if find.meets_goal:
             self._end(Ending.GOAL)
 
@@ -228,6 +273,13 @@ class Owner:
                 self._end(Ending.TIME)
             if session.stall_seconds and now - self._last_find >= session.stall_seconds:
                 self._end(Ending.STALL)
+            if session.quiet_seconds and now - self._last_find >= session.quiet_seconds:
+                self._end(Ending.TIME)
+        if session.neighbours and now - self._last_sync >= _SECONDS_PER_SYNC:
+            self._last_sync = now
+            for foreign in session.neighbours.news():
+                if foreign.data and not self._campaign.holding("queue", digest(foreign.data)):
+                    self._crew.assign(foreign)
         self._watcher.update(self._figures)
         if self._first_run is not None and now - self._last_write >= _SECONDS_PER_WRITE:
             self._last_write = now

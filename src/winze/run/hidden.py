@@ -13,7 +13,7 @@ def probed_parts(modules: Modules) -> list[Part]:
     return [
         Part(path, plan.folder.name, modules.choice)
         for path, plan in zip(modules.paths, modules.plans, strict=True)
-        if plan.facts.counters
+        if plan.facts.counters and plan.facts.has_image
     ]
 
 

@@ -1,5 +1,6 @@
 """Find the program that a command names, and refuse early one that cannot take probes."""
 
+import mmap
 import os
 import platform
 import shutil
@@ -18,6 +19,7 @@ _X86_64 = 62
 _PROCESSORS = {3: "32-bit x86", 40: "32-bit Arm", _X86_64: "32-bit (x32)", 183: "AArch64", 243: "RISC-V"}
 _GO_SECTIONS = {b".go.buildinfo", b".note.go.buildid", b".gopclntab"}
 _MAX_TABLE_BYTES = 1 << 20
+_FORK_SERVER_MARK = b"__AFL_SHM_ID"
 
 
 def find_program(name: str) -> Path:
@@ -41,6 +43,32 @@ def find_program(name: str) -> Path:
             f"{name} is a damaged ELF file. Check that it was built and copied whole."
         ) from None
     return path
+
+
+def find_fuzzable(name: str, *, as_fork_server: bool = False) -> tuple[Path, bool]:
+    """Also whether to use the program's own AFL fork server, in the place of probes.
+
+    What AFL++'s compilers build runs well without one, and probes are faster and can solve compares.
+    """
+    try:
+        path = locate(name) if as_fork_server else find_program(name)
+    except TargetError:
+        if contains(path := locate(name), _FORK_SERVER_MARK):
+            return path, True
+        raise
+    return path, as_fork_server or (contains(path, _FORK_SERVER_MARK) and not has_afl_runtime(path))
+
+
+def has_afl_runtime(path: Path) -> bool:
+    return contains(path, b"__AFL_CMPLOG_SHM_ID")
+
+
+def contains(path: Path, text: bytes) -> bool:
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(text) >= 0
+    except (OSError, ValueError):  # unreadable, or empty
+        return False
 
 
 def locate(name: str) -> Path:

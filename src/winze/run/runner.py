@@ -12,6 +12,7 @@ import numpy as np
 from winze.probes.plan import Probes
 from winze.run import messages
 from winze.run.confine import Scratch
+from winze.run.fork_server import ForkServer
 from winze.run.memory import SharedMemory
 from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, LIST_EDGES, PHRASES, REJECTED, SIGNALLED
 from winze.run.server import Overrun, Role, Server, Stage
@@ -26,7 +27,7 @@ EXAMINE_IN_TURN = Role(17, None, fresh=False, records_stacks=True)
 
 # What a run costs beyond its own edges and system calls. These are fixed, so that a search can be repeated.
 FORK_WORK = 250_000
-_RUN_WORK = {"harness": 100, "rewind": 2000, "fork": FORK_WORK}
+_RUN_WORK = {"harness": 100, "rewind": 2000, "fork": FORK_WORK, "forkserver": FORK_WORK}
 BATCH_WORK = 100_000
 _COMPARE_SLOWDOWN = 5
 _WORK_PER_MS = 1_000_000
@@ -92,7 +93,9 @@ class Runner:
         # The edges of constructors and of a harness's set-up, which belong to no run.
         self.start_up_counters = listed[listed < self.modules.counters].astype(np.intp)
         self.mode, self.reason = "rewind", ""
-        if self.modules.has_harness:
+        if target.fork_server:
+            self.mode = "forkserver"
+        elif self.modules.has_harness:
             self.mode = "harness"
         elif self.modules.has_sanitizer:
             self.mode, self.reason = "fork", "a sanitizer's memory cannot be put back"
@@ -114,7 +117,7 @@ class Runner:
 
     def _server(self, role: Role) -> Server:
         if role not in self._servers:
-            self._servers[role] = Server(self._stage, role)
+            self._servers[role] = (ForkServer if self.target.fork_server else Server)(self._stage, role)
         return self._servers[role]
 
     def _close_servers(self, *roles: Role) -> None:

@@ -25,6 +25,7 @@ Overrun = Literal["time", "memory", "scratch"]
 
 START_SECONDS = 30
 _TICK_SECONDS = 0.02
+_LOST_TURN_SECONDS = 0.25
 _SAMPLE_SECONDS, _MAX_SAMPLING_TICKS = 0.001, 1000
 _WANTS_MUTANT = bytes([CONSTANTS["WANTS_MUTANT"]])
 
@@ -177,9 +178,12 @@ class Server:
             self._control.send(b"\0")
         return self._receive(1) if self._watch() else b""
 
+    def _time_limit(self) -> float:
+        return self._stage.target.timeout_ms / 1000
+
     def _watch(self) -> bool:
         """Wait for the batch to end, and kill a run that overruns. False if the server does not answer."""
-        batch, process, limit = self._batch, self._process, self._stage.target.timeout_ms / 1000
+        batch, process, limit = self._batch, self._process, self._time_limit()
         tick = min(_TICK_SECONDS, limit / 4)
         serial, spent, queued = -1, 0.0, 0.0
         while True:
@@ -198,7 +202,8 @@ class Server:
                 else 0
             )
             serial = int(batch["serial"])
-            if spent > limit + START_SECONDS:
+            # A turn that is no longer this server's, with no answer, has been overwritten by the target.
+            if spent > limit + (START_SECONDS if batch["turn"] == self._role.number else _LOST_TURN_SECONDS):
                 return False
             if spent > limit and batch["running"]:
                 self._kill_run("time")
@@ -222,8 +227,12 @@ class Server:
     def _replace_dead_server(self, index: int) -> int:
         """The target has killed its own parent, or overwritten the batch. That counts as a crash."""
         self.deaths += 1
-        self._batch["turn"] = 0
         self.close()
+        if self._batch["turn"] != self._role.number:  # what it has seen may be overwritten too
+            assert self._stage.modules
+            self._stage.memory.seen[:, : self._stage.modules.counters] = 0
+            self._batch["denied"] = b""
+        self._batch["turn"] = 0
         self._stage.scratch.clear()
         self._start()
         run = self._stage.memory.runs[index]

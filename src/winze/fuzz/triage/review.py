@@ -1,5 +1,6 @@
 """Bring a campaign's ledger up to date, by examining the stored inputs that it lacks."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from winze.fuzz.folder import STATEFUL, CampaignFolder, Saved
 from winze.fuzz.seeds import read_start
 from winze.fuzz.triage.examiner import GLANCE_MS, Examiner, signal_name, without_stack
 from winze.fuzz.triage.fault import HANG
+from winze.fuzz.triage.known import Known
 from winze.fuzz.triage.ledger import Entry, Ledger, read_ledger, write_ledger
 from winze.run.runner import Runner
 from winze.run.target import Target
@@ -55,6 +57,26 @@ def review(
     return [entry for entry in listing if entry.smallest in present]
 
 
+def known_crashes(
+    file: Path, folder: CampaignFolder, targets: Sequence[Target], cleanup: ExitStack
+) -> Callable[[bytes], bool]:
+    """A test of whether an input's crash is one of those that the file accepts."""
+    known, ledger = Known(file), read_ledger(folder.faults_file)
+    for entry in ledger.listing():  # it may go by an id from an earlier build
+        known.ids |= set(entry.fault.ids) if known.accepts(entry.ids) else set()
+    known.ids |= {each.partition("-")[0] for each in known.ids}
+
+    @functools.cache
+    def examiner(target: Target) -> Examiner:
+        return Examiner(cleanup.enter_context(Runner(target)), names_system=False)
+
+    def is_known(data: bytes) -> bool:
+        fault = next(filter(None, (examiner(target).examine(data)[1] for target in targets)), None)
+        return fault is not None and known.accepts(fault.ids)
+
+    return is_known
+
+
 def _name(saved: Saved) -> str:
     return f"{saved.path.parent.name}/{saved.path.name}"
 
@@ -62,8 +84,8 @@ def _name(saved: Saved) -> str:
 def _build_key(examiners: Sequence[Examiner]) -> str:
     runners = [examiner.runner for examiner in examiners]
     files = [path for runner in runners for path in (runner.target.program, *runner.modules.paths[1:])]
-    settings = [(t.command, t.timeout_ms, t.limits, t.input_file) for t in (r.target for r in runners)]
-    return repr(([cache.content_key(path) for path in files], settings))
+    settings = [(each.command[1:], each.limits, each.input_file) for each in (r.target for r in runners)]
+    return repr(([cache.content_key(path) for path in files], settings, runners[-1].target.timeout_ms))
 
 
 def _examine(saved: Saved, examiners: Sequence[Examiner], ledger: Ledger, queue: list[Path]) -> Entry:

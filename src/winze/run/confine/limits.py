@@ -15,4 +15,5 @@ class Limits:
     processes: int = 64
     scratch_mb: int = 32  # 0 is no cap
     allow_write: tuple[Path, ...] = ()
+    segments: tuple[int, ...] = ()  # the System V shared memory that it may attach
     confined: bool = True  # False leaves only the polled caps and the clean-up

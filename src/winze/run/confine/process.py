@@ -37,7 +37,7 @@ class ConfinedProcess:
         confinement = None
         if limits.confined:
             abi = landlock.kernel_abi()
-            call_filter = compile_filter()
+            call_filter = compile_filter(limits.segments)
             ruleset = landlock.make_ruleset(writable, min(abi, landlock_abi or abi))
             confinement = Confinement(ruleset, call_filter)
         try:
@@ -102,6 +102,9 @@ class ConfinedProcess:
         if isinstance(self._family, UnconfinedFamily):
             self._family.kill_youngest(spare=self._max_processes)
         return self._meter.exceeded(members)
+
+    def members(self) -> list[int]:
+        return self._family.search()
 
     def kill_descendants(self, keep: Collection[int] = ()) -> None:
         """Kill every process but the first and those in `keep`, and wait until they have ended."""

@@ -21,7 +21,7 @@ from winze.run.confine import attributes, libc
 _MEMORY = """
     brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall mseal
     remap_file_pages memfd_create membarrier mbind get_mempolicy set_mempolicy map_shadow_stack
-    pkey_alloc pkey_free pkey_mprotect
+    pkey_alloc pkey_free pkey_mprotect shmdt
 """
 _DESCRIPTORS = """
     read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close close_range
@@ -103,6 +103,7 @@ _FCNTLS = (
 
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so the filter must too
 _SOCKET_TYPE = 0xF
+_IPC_STAT = 2
 _SET_MODE_FILTER = 1
 _NEW_LISTENER = 1 << 3
 _WAIT_KILLABLE_RECV = 1 << 5  # Linux 5.19, like Landlock ABI 2
@@ -124,8 +125,8 @@ class Filter:
         return libc.call("syscall", self.seccomp_number, _SET_MODE_FILTER, flags, header)
 
 
-@functools.cache
-def compile_filter() -> Filter:
+@functools.lru_cache(maxsize=8)
+def compile_filter(segments: tuple[int, ...] = ()) -> Filter:
     try:
         import pyseccomp as seccomp
     except RuntimeError:
@@ -141,7 +142,7 @@ def compile_filter() -> Filter:
     rules.set_attr(seccomp.Attr.ACT_BADARCH, seccomp.ERRNO(errno.ENOSYS))
     rules.set_attr(seccomp.Attr.CTL_OPTIMIZE, _BINARY_TREE)
     supervised = {}
-    for action, name, *conditions in _rules():
+    for action, name, *conditions in _rules(segments):
         if number(name) < 0:  # this processor, or this libseccomp, has no such call
             continue
         rules.add_rule(action, name, *conditions)
@@ -153,7 +154,7 @@ def compile_filter() -> Filter:
         return Filter(file.read(), number("seccomp"), supervised)
 
 
-def _rules() -> Iterator[tuple[int, str, *tuple[object, ...]]]:
+def _rules(segments: tuple[int, ...]) -> Iterator[tuple[int, str, *tuple[object, ...]]]:
     """Yield an action, a call and conditions on its arguments. No two rules overlap."""
     from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
@@ -184,6 +185,9 @@ def _rules() -> Iterator[tuple[int, str, *tuple[object, ...]]]:
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
         yield ALLOW, "socketpair", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, _SOCKET_TYPE, kind)
 
+    for segment in segments:
+        yield ALLOW, "shmat", Arg(0, MASKED_EQ, _INT, segment)
+        yield ALLOW, "shmctl", Arg(0, MASKED_EQ, _INT, segment), Arg(1, MASKED_EQ, _INT, _IPC_STAT)
     for request in _IOCTLS:
         yield ALLOW, "ioctl", Arg(1, MASKED_EQ, _INT, request)
     for command in _FCNTLS:

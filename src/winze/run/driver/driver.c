@@ -1,20 +1,20 @@
-// The main() of a libFuzzer-style harness: it runs each input once. winze-cc compiles it at link time.
-// When fuzzing, winze calls the harness itself and this main() never runs.
+// The main() of a libFuzzer-style harness: it runs each file once, or else hands over to winze.
+// winze-cc compiles it at link time. When fuzzing, winze calls the harness itself and this main() never runs.
 #define _GNU_SOURCE
-#include <dirent.h>
 #include <errno.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 __attribute__((weak)) int LLVMFuzzerInitialize(int *argc, char ***argv);
 
-// Custom mutators call this, so a harness that has one would not link without it.
+// Custom mutators call this, and the runtime writes a jump to winze's engine over its start.
 __attribute__((weak)) size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size) {
-    (void)data;
+    fprintf(stderr, "LLVMFuzzerMutate leaves %p as it is: only winze can mutate.\n", (void *)data);
     return size < max_size ? size : max_size;
 }
 
@@ -50,42 +50,49 @@ static void run_file(const char *path) {
     fclose(file);
 }
 
-static void run_folder(const char *folder) {
-    struct dirent **entries;
-    int count = scandir(folder, &entries, NULL, alphasort);
-    if (count < 0) fail(folder);
-    for (int i = 0; i < count; i++) {
-        char *path;
+// winze-cc names the Python that it ran in. A harness that has been moved finds winze on the PATH.
+static void hand_over(int argc, char **argv) {
+    static char self[4096];
+    char **words = calloc(argc + 6, sizeof *words), *start[] = {WINZE_PYTHON, "-P", "-m", "winze.cli.main", "libfuzzer", self};
+    if (!words || readlink("/proc/self/exe", self, sizeof self - 1) < 0) fail("/proc/self/exe");
+    memcpy(words, start, sizeof start);
+    memcpy(words + 6, argv + 1, (argc - 1) * sizeof *words);
+    execv(words[0], words);
+    words[3] = "winze";
+    execvp(words[3], words + 3);
+    fprintf(stderr, "Cannot start winze to fuzz this harness: %s.\nInstall it, or name files to replay.\n", strerror(errno));
+    _Exit(1);
+}
+
+static int is_flag(const char *word) { return word[0] == '-' && word[1]; }
+
+// With no arguments, it replays what a file or a pipe gives it.
+static int has_standard_input(void) {
+    struct stat found;
+    return fstat(0, &found) == 0 && (S_ISREG(found.st_mode) || (S_ISFIFO(found.st_mode) && ungetc(getchar(), stdin) != EOF));
+}
+
+static int wants_replay(int argc, char **argv) {
+    int files = 0, flags = 0;
+    for (int i = 1; i < argc; i++) {
         struct stat found;
-        if (asprintf(&path, "%s/%s", folder, entries[i]->d_name) < 0) fail(folder);
-        if (stat(path, &found) == 0 && S_ISREG(found.st_mode)) {
-            run_file(path);
-        } else if (entries[i]->d_name[0] != '.' && lstat(path, &found) == 0 && S_ISDIR(found.st_mode)) {
-            run_folder(path);  // hidden folders hold a fuzzer's own state, and links to folders can loop
-        }
-        free(path);
-        free(entries[i]);
+        if (!strcmp(argv[i], "-minimize_crash=1") || !strcmp(argv[i], "-merge=1")) return 0;
+        if (!is_flag(argv[i]) && stat(argv[i], &found) == 0 && S_ISDIR(found.st_mode)) return 0;
+        files += !is_flag(argv[i]);
+        flags += is_flag(argv[i]) && argv[i][1] != '-';
     }
-    free(entries);
+    return files ? !flags : !flags && has_standard_input();
 }
 
 __attribute__((weak)) int main(int argc, char **argv) {
+    if (!wants_replay(argc, argv)) hand_over(argc, argv);
     if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
     int inputs = 0;
     for (int i = 1; i < argc; i++) {
-        struct stat found;
-        if (argv[i][0] == '-' && argv[i][1]) {
-            fprintf(stderr, "Ignoring %s: this program only replays inputs. Fuzz it with `winze fuzz`.\n", argv[i]);
-            continue;
-        }
+        if (is_flag(argv[i])) continue;
         inputs++;
-        if (!strcmp(argv[i], "-")) {
-            run_stream(stdin, "standard input");
-        } else if (stat(argv[i], &found) == 0 && S_ISDIR(found.st_mode)) {
-            run_folder(argv[i]);
-        } else {
-            run_file(argv[i]);
-        }
+        if (strcmp(argv[i], "-")) run_file(argv[i]);
+        else run_stream(stdin, "standard input");
     }
     if (!inputs) run_stream(stdin, "standard input");
     return 0;
