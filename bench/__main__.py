@@ -14,11 +14,11 @@ from bench.fuzzers import FUZZERS, WINZE
 from bench.sections import (
     corpora,
     counts,
-    endurance,
-    faults,
     diff_accuracy,
     diff_passes,
     diff_search,
+    endurance,
+    faults,
     formats,
     guard_alarms,
     guard_branching,

@@ -26,6 +26,7 @@ from using import (
 
 from winze.fuzz.screen import MAX_UNSCREENED
 from winze.run.confine import ConfinedProcess, Limits
+from winze.run.confine.family import send
 
 
 @pytest.fixture(autouse=True)
@@ -110,15 +111,15 @@ def test_a_bad_habit_does_not_hide_the_bug(unruly, habit):
         assert figures()["mode"] == "rewind"  # none of these is taken for instability
 
 
-def test_suspending_makes_no_false_hangs(unruly):
+def test_suspending_or_throttling_makes_no_false_hangs(unruly):
     pid = forked("fuzz", "-o", "out", "-j", 1, "-t", 100, "--", unruly, "toils")
     eventually((OUT / "fuzzer_stats").exists)
     (worker,) = children(pid)
-    for also_targets in (False, True, False, True):
-        frozen = processes_here() if also_targets else {pid, worker}
-        for number, seconds in ((signal.SIGSTOP, 0.3), (signal.SIGCONT, 0.1)):
-            for each in frozen & processes_here():
-                os.kill(each, number)
+    for also_targets, stopped, going in [(False, 0.3, 0.1), (True, 0.3, 0.1), *[(True, 0.03, 0.001)] * 30]:
+        frozen = [worker, pid, *(processes_here() if also_targets else ())]
+        for number, order, seconds in ((signal.SIGSTOP, 1, stopped), (signal.SIGCONT, -1, going)):
+            for each in frozen[::order]:
+                send(each, number)
             time.sleep(seconds)
     os.kill(pid, signal.SIGTERM)
     assert os.waitpid(pid, 0)[1] == 0 and not stored("hangs")

@@ -205,7 +205,8 @@ class Owner:
         """Unless the worker has done its share. The new one starts from all that the campaign holds."""
         task, now, deaths = self._tasks[number], time.monotonic(), self._deaths
         runs_left = None if task.max_runs is None else task.max_runs - self._runs[number]
-        if self._ending or (not death and runs_left is not None and runs_left <= 0):
+        has_met_goal = any(find.meets_goal for _, find in self._held or ())
+        if self._ending or has_met_goal or (not death and runs_left is not None and runs_left <= 0):
             return
         cause = str(death or f"Worker {number} was told to stop.")
         if len(deaths) == deaths.maxlen and now - deaths[0] < _SECONDS_OF_DEATHS:

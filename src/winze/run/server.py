@@ -14,7 +14,7 @@ from winze.errors import TargetError
 from winze.probes.plan import Probes
 from winze.run import messages
 from winze.run.confine import ConfinedProcess, Scratch
-from winze.run.confine.family import group_of, read_proc, send
+from winze.run.confine.family import group_of, read_proc, send, status
 from winze.run.environment import RUNTIME, fuzzing_environment
 from winze.run.memory import SharedMemory
 from winze.run.modules import MAX_PATHS_BYTES, Modules, module_paths
@@ -185,7 +185,7 @@ class Server:
         """Wait for the batch to end, and kill a run that overruns. False if the server does not answer."""
         batch, process, limit = self._batch, self._process, self._time_limit()
         tick = min(_TICK_SECONDS, limit / 4)
-        serial, spent, queued = -1, 0.0, 0.0
+        serial, spent, ran, queued = -1, 0.0, 0.0, 0.0
         while True:
             done = process.wait_readable(self._control.fileno(), tick)
             if (now := time.monotonic()) >= self._next_check:
@@ -195,12 +195,12 @@ class Server:
             if done:
                 return True
             # Counting ticks, less the time spent waiting for a core, keeps a busy machine from faking hangs.
-            was_queued, queued = queued, _seconds_queued(int(batch["child"]))
-            spent = (
-                spent + tick - min(max(queued - was_queued, 0), spent + tick)
-                if batch["serial"] == serial
-                else 0
-            )
+            child, had_run, was_queued = int(batch["child"]), ran, queued
+            ran, queued = _seconds_run_and_queued(child)
+            step = tick - max(queued - was_queued, 0)
+            if ran and (found := status(child)) and found.state == b"R":  # a throttle stops this clock too
+                step = min(tick, max(ran - had_run, 0))
+            spent = max(spent + step, 0) if batch["serial"] == serial else 0
             serial = int(batch["serial"])
             # A turn that is no longer this server's, with no answer, has been overwritten by the target.
             if spent > limit + (START_SECONDS if batch["turn"] == self._role.number else _LOST_TURN_SECONDS):
@@ -244,6 +244,6 @@ class Server:
         self._cleanup.close()
 
 
-def _seconds_queued(pid: int) -> float:
+def _seconds_run_and_queued(pid: int) -> tuple[float, float]:
     fields = read_proc(pid, "schedstat").split()
-    return int(fields[1]) / 1e9 if fields else 0.0
+    return (int(fields[0]) / 1e9, int(fields[1]) / 1e9) if fields else (0.0, 0.0)
