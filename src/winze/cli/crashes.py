@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--recheck", action="store_true", help="run every input again, and mark what is fixed")
     add_known_options(add)
-    add_target_options(parser)
+    add_target_options(parser, fixed_file=True)
 
 
 def run(args: argparse.Namespace) -> int:

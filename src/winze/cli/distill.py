@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", dest="output", metavar="FOLDER", type=some_path, required=True, help="a new or existing corpus")
     add("--edges", action="store_true", help="keep every edge, but not each range of counts: fewer files")
-    add_target_options(parser)
+    add_target_options(parser, fixed_file=True)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -88,7 +88,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_known_options(add)
     add("--guard", metavar="KIND", choices=KINDS, help="replay the queue under this model of winze guard")
-    add_target_options(parser)
+    add_target_options(parser, fixed_file=True)
 
 
 def add_known_options(add: Callable[..., object]) -> None:
@@ -96,11 +96,14 @@ def add_known_options(add: Callable[..., object]) -> None:
     add("--known", metavar="FILE", type=some_path, help="the ids of accepted faults, which do not count")
 
 
-def add_target_options(parser: argparse.ArgumentParser) -> None:
+def add_target_options(parser: argparse.ArgumentParser, *, fixed_file: bool = False) -> None:
+    """`fixed_file` offers -f, which suits only a command that runs one input at a time."""
     add = parser.add_argument_group("target").add_argument
     add_limit_options(add, Target.timeout_ms)
     add("-e", dest="extension", metavar="EXT", type=_extension, help="of the @@ file (default: the seeds')")
-    add("-f", dest="input_file", metavar="FILE", type=some_path, help="write each input to this file")
+    parser.set_defaults(input_file=None)
+    if fixed_file:
+        add("-f", dest="input_file", metavar="FILE", type=some_path, help="write each input to this file")
     add_code_options(parser, "a library that the program opens with dlopen, though not for any seed")
 
 

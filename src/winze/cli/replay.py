@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A campaign's files bring their program. The exit status is 1 if any input is a fault."
     parser.add_argument("paths", metavar="FILE|FOLDER", nargs="+", type=some_path, help="the inputs")
     parser.add_argument("--gdb", action="store_true", help="run one input under gdb, up to its fault")
-    add_target_options(parser)
+    add_target_options(parser, fixed_file=True)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -24,13 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A campaign's file brings its program. Ctrl-C keeps the shortest input so far."
     parser.add_argument("-i", dest="input", metavar="FILE", type=some_path, required=True, help="the input")
     parser.add_argument("-o", dest="output", metavar="FILE", type=some_path, required=True, help="the result")
-    add_target_options(parser)
+    add_target_options(parser, fixed_file=True)
 
 
 def run(args: argparse.Namespace) -> int:
     data, output = read_input(args.input), args.output
-    if output.exists() and os.path.samefile(args.input, output):
-        raise UsageError(f"-o would overwrite the input, {args.input}.\nGive it another file.")
+    for flag, path in (("-o", output), ("-f", args.input_file)):
+        if path and path.exists() and os.path.samefile(args.input, path):
+            raise UsageError(f"{flag} would overwrite the input, {args.input}.\nGive it another file.")
     if output.is_dir() or not os.access(output if output.exists() else output.absolute().parent, os.W_OK):
         raise UsageError(
             f"Cannot write the file {output}.\nGive -o a file in a folder that you can write to."
