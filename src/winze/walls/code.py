@@ -58,6 +58,10 @@ class Module:
         return linkage(self.path)
 
     @cached_property
+    def unwindable(self) -> set[int]:
+        return {start for start, _ in self.linkage.unwind_entries}
+
+    @cached_property
     def writes(self) -> Writes:
         return writes(self.path, self.map)
 

@@ -17,6 +17,7 @@ _CHECK_FAILED = re.compile(
 )
 # What ASan writes into the frames that it moves off the stack, as they are given up.
 _RETIRED_FRAME = re.compile(rb"\xf5{4}|\x0e\x36\xe0\x45")
+_MAX_START_UP_ROWS = 32
 _START_UP = {"deregister_tm_clones", "register_tm_clones", "__do_global_dtors_aux", "_init"}
 _START_UP_SLOTS = {
     "_ITM_deregisterTMCloneTable",
@@ -79,12 +80,17 @@ def _reports(module: Module, block: int) -> bool:
 
 
 def is_start_up(module: Module, row: int) -> bool:
-    """The C runtime's small functions around `main`. Without symbols, the slots that they use name them."""
+    """The C runtime's small functions around `main`. They have no unwind entry, and may have no name."""
     rows = module.function_rows(row)
     if not _START_UP.isdisjoint(module.map.function_names(module.map.function_of[row])):
         return True
-    slots = module.code.reference[rows.start : rows.stop].tolist() if len(rows) < 32 else []
-    return any(not _START_UP_SLOTS.isdisjoint(module.map.names.get(slot, ())) for slot in slots)
+    if len(rows) > _MAX_START_UP_ROWS or module.address(rows.start) in module.unwindable:
+        return False
+    slots = module.code.reference[rows.start : rows.stop].tolist()
+    follows_entry = 0 <= rows.start - module.graph.entry < 3 * _MAX_START_UP_ROWS and not module.lines(row)
+    return follows_entry or any(
+        not _START_UP_SLOTS.isdisjoint(module.map.names.get(slot, ())) for slot in slots
+    )
 
 
 @functools.cache
