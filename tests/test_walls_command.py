@@ -53,7 +53,7 @@ def test_a_terminal_gets_a_bar_and_each_wall_in_context(rooms):
         "inner",
     ):
         assert words in first
-    assert "ROOMS_SETTING" in apart and "calloc" in apart and "ROOMS_SETTING" not in first
+    assert "variable ROOMS_SETTING" in apart and "calloc to fail" in apart and "variable" not in first
 
 
 def test_breaking_leaves_the_corpus_alone_and_names_a_command_that_goes_on(rooms):

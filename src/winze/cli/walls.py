@@ -1,6 +1,7 @@
 """`winze walls`: show what stops a corpus from reaching more code, and break through."""
 
 import argparse
+import atexit
 import gc
 import json
 import shlex
@@ -101,6 +102,7 @@ def run(args: argparse.Namespace) -> int:
     from winze.walls.study import find_walls
 
     gc.freeze()  # Numba's many objects would slow every collection
+    atexit.register(gc.unfreeze)  # or LIEF would report its own types as leaked
     kit = Kit(args.output or _OUTPUT, [each.folder for each in subjects]) if args.breaks else None
     lists_functions = args.unreached or (len(subjects) > 1 and not args.json)
     with WallsProgress() as view:
