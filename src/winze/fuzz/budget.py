@@ -25,7 +25,7 @@ class Activity(Enum):
         return "solve" if self.name.startswith("SOLVE") else "climb" if self is Activity.CLIMB else "havoc"
 
 
-_USUAL_WEIGHTS = dict(zip(Activity, (100, 16, 48, 10, 8, 8, 4, 4, 3, 32, 3, 3, 1), strict=True))
+_USUAL_WEIGHTS = dict(zip(Activity, (144, 20, 48, 10, 8, 8, 4, 4, 3, 40, 3, 3, 1), strict=True))
 _MAX_SWING = 4.0
 _MIN_HALF_LIFE, _HALF_LIVES_PER_CAMPAIGN = 1_000_000_000, 8
 _TRUST = 3.0  # an activity's record starts as this many finds at the general rate

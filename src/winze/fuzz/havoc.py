@@ -35,7 +35,7 @@ _STACK_SIZES = np.array([1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 6, 8, 16])
 _BLOCK_LIMITS = np.array([1, 2, 4, 4, 8, 8, 8, 16, 16, 32, 32, 64, 128, 128, 512, 4096])
 _MIN_GROWTH = 512
 _SEARCH_LIMIT = 256
-_LENGTH_ODDS = 3
+_LENGTH_ODDS = 5
 _MAX_GAP = 8
 _COMPOSING_ODDS = 12
 

@@ -13,7 +13,7 @@ from winze.run.protocol import CUT, ENDLESS_FUEL, EXITED, SIGNALLED
 from winze.run.runner import FRESH, PLAIN, SEARCH, Outcome
 
 _FINE_TRIM, _ROUGH_TRIM = 32, 8
-_SLIGHT_GROWTH = 8
+_SLIGHT_GROWTH = 16
 _PLAIN_WORK = 4  # a run without probes counts no edges, so it is charged as this many with them
 
 

@@ -15,7 +15,6 @@ _DRAWS = 24
 _DRAWS_AMONG_ALL = 4  # for entries that only reach new counts, and so are champions of nothing
 _PHRASE_WEIGHT = 0.25
 _RENEWAL = 3
-_THRIFT = 0.75  # an entry that takes 16 times as long gets an eighth of the work
 _WALL_POWER = 0.3
 
 
@@ -81,7 +80,7 @@ class Schedule:
 
     def next(self) -> int:
         if not self._drawn:
-            thrift = self._run_work.values**-_THRIFT
+            thrift = 1 / self._run_work.values
             champions = self._champion.values
             appeal = thrift[champions] * self._edge_weight.values
             edges = self._draw(self._edge_slices.values, appeal, _DRAWS - _DRAWS_AMONG_ALL)
