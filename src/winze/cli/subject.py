@@ -10,6 +10,7 @@ from pathlib import Path
 from winze.cli.fuzz_options import with_target_options
 from winze.cli.oss_fuzz import companions
 from winze.errors import MachineError, UsageError
+from winze.files import whole_file
 from winze.fuzz.campaign import MACHINE_FAULTS
 from winze.fuzz.folder import CampaignFolder, campaign_around
 from winze.fuzz.seeds import EXTENSION
@@ -65,16 +66,8 @@ def read_input(path: Path) -> bytes:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".winze-draft-{os.getpid()}")
-    with explaining("write", path):
-        if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
-            path.write_bytes(data)
-            return
-        try:
-            draft.write_bytes(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with explaining("write", path), whole_file(path) as file:
+        file.write(data)
 
 
 @contextlib.contextmanager

@@ -11,8 +11,9 @@ from typing import IO
 
 from winze.diff.cohorts import Stream
 from winze.diff.store import jsonl, parquet
-from winze.diff.store.folder import DiffFolder, whole_file
+from winze.diff.store.folder import DiffFolder
 from winze.errors import MachineError, UsageError
+from winze.files import whole_file
 
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 
@@ -62,13 +63,8 @@ def write(stream: Stream, destination: Path | None) -> None:
 def opened(destination: Path | None) -> Iterator[IO[bytes]]:
     """None is standard output."""
     try:
-        # A pipe or a device must not be replaced.
-        if destination is None or (destination.exists() and not destination.is_file()):
-            with open(destination or 1, "wb", closefd=destination is not None) as file:
-                yield file
-        else:
-            with whole_file(destination.resolve()) as draft:
-                yield draft
+        with whole_file(destination) if destination else open(1, "wb", closefd=False) as file:
+            yield file
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -12,22 +12,11 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from winze.diff.cohorts import Cohorts, Panel, Stream
 from winze.diff.store import parquet
 from winze.errors import MachineError, UsageError
-
-
-@contextlib.contextmanager
-def whole_file(path: Path) -> Iterator[IO[bytes]]:
-    draft = path.with_name(f".{path.name[:200]}.{os.getpid()}.draft")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+from winze.files import whole_file
 
 
 class DiffFolder:

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from winze.errors import UsageError
+from winze.files import whole_file
 from winze.fuzz.triage.fault import Fault, Frame, family
 
 FORMAT = 1
@@ -129,10 +129,5 @@ def _entry(stored: dict[str, Any]) -> Entry:
 
 def write_ledger(path: Path, ledger: Ledger) -> None:
     """In a folder that cannot be written to, the faults are still listed."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with contextlib.suppress(OSError):
-        try:
-            draft.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(ledger)}, default=sorted))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with contextlib.suppress(OSError), whole_file(path) as file:
+        file.write(json.dumps({"format": FORMAT, **dataclasses.asdict(ledger)}, default=sorted).encode())
