@@ -29,12 +29,15 @@ def features_of(counters: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.asarray(counters * CLASSES + _CLASS_OF.take(counts, mode="clip"))
 
 
-def survey(runner: Runner, inputs: Sequence[bytes], fuel: int, *, list_edges: bool) -> Iterator[Stretch]:
+def survey(
+    runner: Runner, inputs: Sequence[bytes], fuel: int, *, list_edges: bool, asks: int = 0
+) -> Iterator[Stretch]:
     """Without `list_edges`, runs are only flagged as novel, which is faster."""
     memory, done = runner.memory, 0
+    asks |= LIST_EDGES if list_edges else FLAG_NEW
     while done < len(inputs):
         count = memory.load(inputs[done : done + MAX_BATCH])
-        for first, stop in runner.run(SEARCH, count, LIST_EDGES if list_edges else FLAG_NEW, fuel):
+        for first, stop in runner.run(SEARCH, count, asks, fuel):
             runs = memory.runs[first:stop].copy()
             bounds = np.maximum.accumulate(np.append(0, runs["edges_end"].clip(max=len(memory.edges))))
             edges = memory.edges[: bounds[-1]]

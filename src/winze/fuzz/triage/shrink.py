@@ -1,20 +1,20 @@
 """Make an input as short as it can be while the program still does the same."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, pairwise
 
 from winze.fuzz.triage.examiner import GLANCE_MS, Examiner
 from winze.fuzz.triage.fault import HANG, Fault
-from winze.run.protocol import CONSTANTS, CUT, EXITED, SIGNALLED
+from winze.run.protocol import CONSTANTS, CUT, EXITED, SIGNALLED, UNTIL_CRASH
 from winze.run.runner import FRESH
 from winze.run.survey import Stretch, features_of, survey
 
 _FILLER = b"0"
-_MAX_BATCH = 512
+_MAX_BATCH, _GROWTH = 1024, 4
 _SPARE_FUEL, _FUEL_GROWTH = 200_000, 4
 # Moves that are tried at every offset take time that grows with the square of the size.
-_SMALL_INPUT = 512
-_ODD_WIDTHS = (2, 3, 4, 5, 6, 7, 8, 12, 16)
+_SMALL_INPUT = 1024
+_WIDEST_RECORD, _SLIDES = 64, 1024
 
 # A trial, with the offset that it changes.
 Trials = Callable[[bytes, int], Iterator[tuple[int, bytes]]]
@@ -35,7 +35,7 @@ class Shrinker:
             fresh = self._runner.run_one(FRESH, data)
             self._fuel = _SPARE_FUEL + _FUEL_GROWTH * fresh.fuel_used
             self._features = features_of(fresh.counters, fresh.counts)
-        self._sign = next(self._signs([data]))
+        self._sign = self._signs([data])[0]
         # A leak shows only in a fresh process, and a slow way out of memory runs out of fuel first.
         self._screens = not self.fault or self._sign != EXITED
 
@@ -49,11 +49,13 @@ class Shrinker:
         while True:
             before = self.best
             self._halving(_deletions)
+            # Only whole records may go, so a piece has to slide until both its ends fit.
+            self._halving(lambda width: _deletions(width, min(width, len(self.best) // _SLIDES | 1)))
             if len(self.best) <= _SMALL_INPUT:
-                for width in _ODD_WIDTHS:
-                    self._sweep(_deletions(width, step=1))
                 self._sweep(_shorter_fields)
-            if self.best == before or len(self.best) > _SMALL_INPUT:
+                for width in range(min(len(self.best), _WIDEST_RECORD), 2, -1):
+                    self._sweep(_deletions(width, step=1))
+            if self.best == before:
                 self._halving(_fillings)
             if self.best == before:
                 return
@@ -66,18 +68,20 @@ class Shrinker:
     def _sweep(self, trials: Trials) -> None:
         """From the end to the start. Batches grow while trials fail, since one success spoils the rest."""
         size, waiting = 1, trials(self.best, len(self.best))
-        while batch := list(islice(waiting, min(size, CONSTANTS["INPUT_BYTES"] // (len(self.best) + 1) + 1))):
-            size = min(2 * size, _MAX_BATCH)
-            inputs = [trial for _, trial in batch]
-            signs = self._signs(inputs) if self._screens else [self._sign] * len(batch)
-            for (offset, trial), sign in zip(batch, list(signs), strict=True):
+        batch: list[tuple[int, bytes]] = []
+        while batch := [*batch, *islice(waiting, max(size - len(batch), 0))]:
+            size = min(_GROWTH * size, _MAX_BATCH, CONSTANTS["INPUT_BYTES"] // (len(self.best) + 1) + 1)
+            signs = self._signs([trial for _, trial in batch]) if self._screens else [self._sign]
+            tried, batch = batch[: len(signs)], batch[len(signs) :]
+            for (offset, trial), sign in zip(tried, signs, strict=True):
                 if sign == self._sign and self._is_same(trial):
-                    self.best, size, waiting = trial, 1, trials(trial, offset)
+                    self.best, size, waiting, batch = trial, _GROWTH, trials(trial, offset), []
                     break
 
-    def _signs(self, inputs: Iterable[bytes]) -> Iterator[object]:
-        for stretch in survey(self._runner, list(inputs), self._fuel, list_edges=not self.fault):
-            yield from self._endings(stretch) if self.fault else _coverages(stretch)
+    def _signs(self, inputs: list[bytes]) -> Sequence[object]:
+        """Of the first inputs, up to one that crashes: each crash costs a fork."""
+        stretch = next(survey(self._runner, inputs, self._fuel, list_edges=not self.fault, asks=UNTIL_CRASH))
+        return self._endings(stretch) if self.fault else _coverages(stretch)
 
     def _endings(self, stretch: Stretch) -> list[int]:
         stuck = (CUT, SIGNALLED) if self._is_hang else ()

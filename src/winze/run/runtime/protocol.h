@@ -87,8 +87,8 @@ enum { KIND_SHIFT = 28, STRINGS = 5, BOUNDED_STRINGS = 6, MEMORY = 7 };
 enum { EXITED = 0, KEPT_MEMORY = 1, CUT = 2, SIGNALLED = 3, ENDINGS = 4 };
 // What a batch asks for.
 enum { FLAG_NEW = 1, LIST_EDGES = 2, PHRASES = 4, FLAG_PHRASES = 8, HASH_OUTPUT = 16 };
-// A harness's own mutator is to make each input.
-enum { MUTATE = 64 };
+// A harness's own mutator is to make each input. The batch is to end at its first crash.
+enum { MUTATE = 64, UNTIL_CRASH = 128 };
 // The first counters stand for exit statuses, signals and 65,536 phrases.
 enum { SIGNAL_COUNTERS = 256, PHRASE_COUNTERS = 384, FIRST_COUNTER = 65920, TOP_BUCKET = 128 };
 enum { SAID_BYTES = 256, ECHO_BYTES = 4096 };

@@ -64,6 +64,7 @@ static void record_run(u32 ending, u32 status) {
     run->compares_end = batch->compares;
     batch->running = 0;
     batch->next++;
+    if (ending == SIGNALLED && batch->asks & UNTIL_CRASH) batch->count = batch->next;
     if (MAX(batch->edges, batch->compares) > ENOUGH_RECORDS || batch->texts > MAX_TEXTS / 2) batch->count = batch->next;
 }
 
