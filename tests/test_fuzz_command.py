@@ -139,7 +139,8 @@ def test_the_same_command_resumes_and_another_is_refused(doors):
     assert queue[found.name].startswith(b"OPEN")
 
 
-def test_the_same_seed_and_runs_give_the_same_queue():
+def test_the_same_seed_and_runs_give_the_same_queue(monkeypatch):
+    monkeypatch.setenv("AFL_NO_SYNC", "1")
     for name in ("a", "b"):
         fuzz("-S", name, "-E", 30000, "--", "djpeg")
     first, second = (list(stored(campaign=Path("out", name)).values()) for name in ("a", "b"))

@@ -182,6 +182,9 @@ def _arrange_descriptors(fds: Mapping[int, int], channel: int) -> None:
 
 
 def _reset_signals() -> None:
+    # Ignoring discards one that was sent to winze's process group before this process had left it.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        libc.call("signal", stop, signal.SIG_IGN)
     for number in _CATCHABLE_SIGNALS:
         # With SIGXFSZ ignored, a write past the size limit is an error and not a crash to report.
         libc.call("signal", number, signal.SIG_IGN if number == signal.SIGXFSZ else signal.SIG_DFL)
