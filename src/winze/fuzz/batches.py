@@ -13,7 +13,7 @@ from winze.run.runner import Runner, Stretch
 from winze.run.server import Role
 from winze.run.target import MAX_INPUT_BYTES
 
-_MIN_FUEL = 1024
+_MIN_FUEL = 2048
 _FUEL_GROWTH = 4
 _FUEL_PER_MS = 25_000
 _SLOW_CANDIDATES = 64

@@ -4,6 +4,8 @@ Each edge has a champion, the cheapest entry that takes it, and a sum of the wor
 take it. Edges with little work behind them, the rare and the recent, win the draw for their champion.
 """
 
+import itertools
+
 import numpy as np
 
 from winze.fuzz.coverage import is_phrase
@@ -15,6 +17,8 @@ _DRAWS = 24
 _DRAWS_AMONG_ALL = 4  # for entries that only reach new counts, and so are champions of nothing
 _PHRASE_WEIGHT = 0.25
 _RENEWAL = 3
+# Rounds of draws take turns: one for the quickest entries, which give most runs, and one for the deep.
+_THRIFTS = (2.0, 0.5)
 _WALL_POWER = 0.3
 
 
@@ -27,6 +31,7 @@ class Schedule:
         self._price, self._slices, self._titles = Column(np.float32), Column(np.float32), Column(np.int32)
         self._run_work = Column(np.float32)
         self._edges: dict[int, np.ndarray] = {}  # of champions only, to save memory
+        self._thrifts = itertools.cycle(_THRIFTS)
         self._drawn: list[int] = []
         self.champions = np.zeros(0, np.int64)
 
@@ -80,7 +85,7 @@ class Schedule:
 
     def next(self) -> int:
         if not self._drawn:
-            thrift = 1 / self._run_work.values
+            thrift = (self._run_work.values.min() / self._run_work.values) ** next(self._thrifts)
             champions = self._champion.values
             appeal = thrift[champions] * self._edge_weight.values
             edges = self._draw(self._edge_slices.values, appeal, _DRAWS - _DRAWS_AMONG_ALL)
