@@ -14,10 +14,10 @@ void log_compare(u64 left, u64 right, u64 length, u32 site) {
     struct batch *batch = &shared->batch;
     u32 kind = site >> KIND_SHIFT, index = batch->compares, text = batch->texts;
     site &= MAX_SITES - 1;
-    if (shared->is_forced[site] != batch->forced_only) return;
+    if (watch < WATCHING || shared->is_forced[site] != batch->forced_only) return;
     u32 hit = hits[site] >> 32 == batch->serial ? hits[site] : 0;
     hits[site] = (u64)batch->serial << 32 | (hit + 1);
-    if (watch < WATCHING || hit - batch->skipped_hits >= HITS_PER_SITE || index >= MAX_COMPARES) return;
+    if (hit - batch->skipped_hits >= HITS_PER_SITE || index >= MAX_COMPARES) return;
     if (kind >= STRINGS) {
         if (text >= MAX_TEXTS || !left || !right) return;
         left = record_text(shared->texts[text][0], (char *)left, length, kind);
