@@ -514,6 +514,7 @@ def test_the_target_can_end_itself_when_winze_is_killed():
         running = stack.enter_context(start("/bin/bash", "-c", "trap 'kill -9 0' HUP; sleep 20 & echo; wait"))
         running.read()
         assert len(living(running.process.pid)) == 2
+        (running.scratch / "abandoned").touch()
         return running.process.pid, running.scratch
 
     stack = contextlib.ExitStack()
@@ -522,7 +523,7 @@ def test_the_target_can_end_itself_when_winze_is_killed():
     while living(session):
         assert time.monotonic() < deadline
     with Scratch():
-        assert not scratch.parent.exists()
+        assert not (scratch / "abandoned").exists()  # another winze may have taken the name by now
 
 
 def test_waiting_times_out_on_a_busy_target_and_idles_on_a_dead_one(hog):

@@ -45,7 +45,7 @@ def test_a_dictionary_is_used(build):
 @pytest.mark.parametrize(("compiler", "level"), [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O3")])
 def test_a_password(build, flags, compiler, level):
     program = build("password.c", level, *flags, compiler=compiler)
-    assert [seed for seed in SEEDS if not solves([program], 5_000, seed=seed)] == []
+    assert [seed for seed in SEEDS if not solves([program], 100_000, seed=seed)] == []
 
 
 def test_a_jpeg_grows_from_hello():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from winze import cache
 from winze.run.machine import usable_cores
+from winze.run.modules import DIE_WITH_PARENT
 
 _HALVES = ("havoc, closeness, trim", "proposals, ties, leads, pieces")
 
@@ -17,7 +18,7 @@ def _compile_apart(_: Path) -> None:
     with ExitStack() as cleanup:
         compilers = []
         for modules in _HALVES:
-            command = [sys.executable, "-P", "-c", f"from winze.fuzz import {modules}"]
+            command = [sys.executable, "-P", "-c", f"{DIE_WITH_PARENT}from winze.fuzz import {modules}"]
             compilers.append(cleanup.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)))
             cleanup.callback(compilers[-1].kill)
         for compiler in compilers:

@@ -27,6 +27,7 @@ _MUTATORS = {
     "engine": "LLVMFuzzerMutate",
 }
 _MAX_NAMED = 4
+DIE_WITH_PARENT = "import ctypes; ctypes.CDLL(None).prctl(1, 9); "  # PR_SET_PDEATHSIG, SIGKILL
 MAX_PATHS_BYTES = CONSTANTS["MAX_MODULES"] * CONSTANTS["PATH_BYTES"]
 
 
@@ -160,6 +161,7 @@ def fill_cache_apart(binary: Path, function: Callable[..., object], *arguments: 
     If it fails, calling the function again in this process gives the error.
     """
     code = "import pickle, sys; function, arguments = pickle.load(sys.stdin.buffer); function(*arguments)"
+    code = DIE_WITH_PARENT + code
     call = pickle.dumps((function, arguments))
     if subprocess.run([sys.executable, "-P", "-c", code], input=call, capture_output=True).returncode < 0:
         raise MachineError(

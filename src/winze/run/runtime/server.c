@@ -17,7 +17,7 @@ int (*target_main)(int argc, char **argv, char **environment);
 static void *after_prelude[5], *after_run[5];
 static u32 prelude_clock_reads;
 static long blocks_kept;
-static int (*check_leaks)(void);
+static int (*check_leaks)(void), (*is_reporting)(void);
 
 // The target's processes form a group of their own, which must not outlive winze.
 static void end_everything(int signal) {
@@ -75,6 +75,8 @@ void end_run(u32 ending, u32 status) {
 }
 
 void cut(void) {
+    // Writing its report takes a sanitizer far more fuel than the run had.
+    if (is_reporting && is_reporting()) watch = IDLE, abort();
     if (watch == TRACKING) end_run(CUT, 0);
     shared->batch.cut = 1;
     for (;;) SYS(exit_group, 0);
@@ -203,6 +205,7 @@ int serve(int argc, char **argv, char **environment) {
     int (*watch_heap)(void *, void *) = dlsym(RTLD_DEFAULT, "__sanitizer_install_malloc_and_free_hooks");
     if (harness && watch_heap && settings.probed) watch_heap(count_block, uncount_block);
     if (settings.check_leaks) check_leaks = dlsym(RTLD_DEFAULT, "__lsan_do_recoverable_leak_check");
+    is_reporting = dlsym(RTLD_DEFAULT, "__asan_report_present");
     dlerror(), dlerror();  // the second call frees the message of a failed look-up
     if (harness && initialize_harness) initialize_harness(&argc, &argv);
     if (settings.record_stacks) record_stacks();
