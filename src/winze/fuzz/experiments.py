@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from winze.binary.template import Compare
 from winze.fuzz.batches import Batches, Origin
 from winze.fuzz.edits import EDIT, apply_edits
 from winze.fuzz.influence import INFLUENCE, find_influences, link_records
-from winze.run.protocol import TEXT_BYTES
 from winze.run.runner import COMPARE, FORK_WORK
 from winze.run.server import Role
 
@@ -41,13 +39,7 @@ class Experiments:
         memory = self._memory
         self._batches.run_all(COMPARE, memory.load([data]), origin)
         self._fuel_used = int(memory.runs[0]["fuel_used"])
-        records = memory.compares[: memory.runs[0]["compares_end"]]
-        records = records[records["site"] < len(self._sites)]
-        texts = memory.texts[: int(memory.batch["texts"]) + 1].copy()
-        records["text"] %= len(texts)
-        is_text = self._sites["kind"][records["site"]] >= Compare.STRINGS
-        for side in ("left", "right"):
-            np.minimum(records[side], TEXT_BYTES, out=records[side], where=is_text)
+        records, texts = memory.first_compares(self._sites)
         log = Log(records, texts, np.zeros(len(records), np.int32), self._cursors, self._sites)
         self._cursors[self._linked], self._linked = -1, records["site"]
         link_records(records, self._cursors, log.next_of_site)

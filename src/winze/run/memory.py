@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from winze.run.protocol import MAX_BATCH, STRUCTS
+from winze.binary.template import Compare
+from winze.run.protocol import MAX_BATCH, STRUCTS, TEXT_BYTES
 
 
 class SharedMemory:
@@ -39,6 +40,17 @@ class SharedMemory:
     def input(self, index: int, max_size: int) -> bytes:
         run = self.runs[index]
         return bytes(self.inputs.data[run["offset"] :][: min(run["size"], max_size)])
+
+    def first_compares(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Copies of the first run's records and of their texts, with every index and length in bounds."""
+        records = self.compares[: self.runs[0]["compares_end"]]
+        records = records[records["site"] < len(sites)]
+        texts = self.texts[: int(self.batch["texts"]) + 1].copy()
+        records["text"] %= len(texts)
+        is_text = sites["kind"][records["site"]] >= Compare.STRINGS
+        for side in ("left", "right"):
+            np.minimum(records[side], TEXT_BYTES, out=records[side], where=is_text)
+        return records, texts
 
     def late_libraries(self) -> bytes:
         return bytes(self._late[: self.batch["late_bytes"]])

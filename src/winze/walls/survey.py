@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from winze.binary.template import Compare
 from winze.fuzz.arrays import Bytes, Edges, NumberRows, Runs
 from winze.fuzz.kernels import kernel, whole
-from winze.run.protocol import ENDLESS_FUEL, EXITED, KEPT_MEMORY, LIST_EDGES, TEXT_BYTES, TOP_BUCKET
+from winze.run.protocol import ENDLESS_FUEL, EXITED, KEPT_MEMORY, LIST_EDGES, TOP_BUCKET
 from winze.run.runner import COMPARE, SEARCH, Runner
 from winze.run.server import Role
 
@@ -43,23 +42,8 @@ def run_inputs(
 
 
 def logged_compares(runner: Runner, data: bytes, fuel: int) -> tuple[np.ndarray, np.ndarray]:
-    """Copies of one run's records and of their texts, with every index and length in bounds."""
-    memory, sites = runner.memory, runner.modules.sites
-    ((_, runs),) = run_inputs(runner, COMPARE, [data], 0, fuel)
-    records, texts = (
-        memory.compares[: runs[0]["compares_end"]],
-        memory.texts[: memory.batch["texts"] + 1].copy(),
-    )
-    records = records[records["site"] < len(sites)]
-    records["text"] %= len(texts)
-    for side in ("left", "right"):
-        np.minimum(
-            records[side],
-            TEXT_BYTES,
-            out=records[side],
-            where=sites["kind"][records["site"]] >= Compare.STRINGS,
-        )
-    return records, texts
+    list(run_inputs(runner, COMPARE, [data], 0, fuel))
+    return runner.memory.first_compares(runner.modules.sites)
 
 
 def survey(
